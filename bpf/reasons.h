@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* Why a verdict came out as it did. This one list feeds BPF, events, refusal bodies and the docs.
+ */
+#pragma once
+
+/* X(name, the word that users see, HTTP status of a refusal or 0, a short phrase) */
+#define REASONS(X) \
+    X(ALLOWED, "allowed", 0, "a rule allows it") \
+    X(HOST_NOT_ALLOWED, "host_not_allowed", 403, "no rule allows this host") \
+    X(PORT_NOT_ALLOWED, "port_not_allowed", 403, "no rule allows this port") \
+    X(PROTOCOL_NOT_ALLOWED, "protocol_not_allowed", 403, "no rule allows this protocol") \
+    X(NO_RULE_MATCHED, "no_rule_matched", 403, "no rule of this host matches the request") \
+    X(DENIED_BY_RULE, "denied_by_rule", 403, "a rule denies it") \
+    X(AMBIGUOUS_REQUEST, "ambiguous_request", 403, "servers could read this request in two ways") \
+    X(METHOD_REFUSED, "method_refused", 403, "this method is never relayed") \
+    X(UPGRADE_REFUSED, "upgrade_refused", 403, "protocol upgrades are not relayed") \
+    X(HOST_MISMATCH, "host_mismatch", 403, "the request names another host than the connection") \
+    X(INTERNAL_ADDRESS, "internal_address", 403, "the host has only internal addresses") \
+    X(FOREIGN_CREDENTIAL, "foreign_credential", 403, "the request has a credential of its own") \
+    X(SEARCH_EXPANSION, "search_expansion", 0, "an allowed name with a search domain added") \
+    X(MALFORMED_PACKET, "malformed_packet", 0, "a packet that is cut, fragmented or wrapped") \
+    X(MALFORMED_REQUEST, "malformed_request", 400, "the request is not well formed") \
+    X(REQUEST_TOO_LARGE, "request_too_large", 431, "the request's head is too large") \
+    X(REQUEST_TIMEOUT, "request_timeout", 408, "no complete request came in time") \
+    X(NO_REQUEST, "no_request", 0, "the connection ended before it named a host") \
+    X(QUOTA_EXCEEDED, "quota_exceeded", 429, "the sandbox is over a quota") \
+    X(CLIENT_DISTRUSTS_CA, "client_distrusts_ca", 0, "the client does not trust the sandbox's CA") \
+    X(HANDSHAKE_FAILED, "handshake_failed", 0, "the client's TLS handshake failed") \
+    X(CREDENTIAL_UNAVAILABLE, "credential_unavailable", 503, "the credential has no value") \
+    X(RECORD_UNAVAILABLE, "record_unavailable", 503, "the request could not be recorded") \
+    X(LOOKUP_FAILED, "lookup_failed", 502, "the host's name did not resolve") \
+    X(ORIGIN_UNREACHABLE, "origin_unreachable", 502, "the origin did not accept a connection") \
+    X(ORIGIN_UNTRUSTED, "origin_untrusted", 502, "the origin's certificate did not verify") \
+    X(ORIGIN_FAILED, "origin_failed", 502, "the origin gave no well-formed response") \
+    X(CLIENT_GONE, "client_gone", 0, "the client left before the response")
+
+enum reason {
+#define X(name, word, status, phrase) REASON_##name,
+    REASONS(X)
+#undef X
+    REASON_COUNT
+};

@@ -1,0 +1,176 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* Every type and constant that the kernel programs and user space both see. */
+#pragma once
+
+#include <linux/types.h>
+
+#include "bpf/reasons.h"
+
+/*
+ * Inside the gateway a sandbox's packets come from its alias: one of these prefixes with the
+ * sandbox's id in the low bits. Both are reserved ranges that no policy can allow.
+ */
+#define ALIAS_PREFIX_V4 0xf0000000u /* 240.0.0.0/5 */
+#define ALIAS_PREFIX_V6 0x01000000u /* the first word of 100::/96 */
+#define SANDBOX_ID_MASK 0x07ffffffu
+
+/* Where `keyweir.internal` is, for every sandbox. */
+#define GATEWAY_ADDRESS_V4 0xa9fe6b01u /* 169.254.107.1 */
+#define GATEWAY_HTTP_PORT 80
+#define DNS_PORT 53
+
+#define SANDBOX_MAX_FLOWS 32768
+#define PROCESS_NAME_SIZE 16
+#define RECORD_PATH_SIZE 4096
+#define RECORD_ARGV_SIZE 16384
+
+/* An IP address in network order. IPv4 is held in its mapped form, ::ffff:a.b.c.d. */
+struct address {
+    union {
+        __u8 bytes[16];
+        __be32 words[4];
+    };
+};
+_Static_assert(sizeof(struct address) == 16, "no hidden padding");
+
+/* One process running one program. An exec changes `generation`; a fork inherits it. */
+struct process_key {
+    __u64 started; /* nanoseconds of CLOCK_BOOTTIME */
+    __u32 pid;     /* in the node's namespace; 0 means that the process is not known */
+    __u32 generation;
+};
+_Static_assert(sizeof(struct process_key) == 16, "no hidden padding");
+
+/* What the kernel knows of a process without a look-up in user space. */
+struct actor {
+    struct process_key key;
+    __u32 namespace_pid; /* as the sandbox sees it */
+    __u32 uid;
+    char name[PROCESS_NAME_SIZE]; /* the task's comm, which the process can choose */
+};
+_Static_assert(sizeof(struct actor) == 40, "no hidden padding");
+
+/* Map `sandboxes`: sandbox id (__u32) to this. The counters only grow, but for `flows`. */
+struct sandbox_state {
+    __u32 ifindex;
+    __u32 padding;
+    __s64 flows;
+    __u64 lost_records; /* that the ring had no room for */
+    __u64 dropped_packets;
+};
+_Static_assert(sizeof(struct sandbox_state) == 32, "no hidden padding");
+
+/* Map `ports`: the TCP ports that a sandbox may open to the proxy. The value is unused. */
+struct port_key {
+    __u32 sandbox;
+    __u32 port;
+};
+
+/* Map `flows`. The key is what the proxy can tell from a socket; ports are in network order. */
+struct flow_key {
+    struct address destination;
+    __u32 sandbox;
+    __be16 source_port;
+    __be16 destination_port;
+    __u32 protocol; /* IPPROTO_TCP or IPPROTO_UDP */
+};
+_Static_assert(sizeof(struct flow_key) == 28, "no hidden padding");
+
+struct flow {
+#ifdef __bpf__
+    struct bpf_timer timer;
+#else
+    __u64 timer[2];
+#endif
+    struct actor actor; /* who connected; for unconnected UDP, who sent last */
+    struct address guest;
+    __u64 deadline; /* nanoseconds of CLOCK_MONOTONIC */
+    __u8 macs[12];  /* the destination and source of a frame on its way back */
+    __u32 closed;   /* FLOW_CLOSED_* */
+};
+_Static_assert(sizeof(struct flow) == 96, "no hidden padding");
+
+#define FLOW_CLOSED_BY_GUEST 1u
+#define FLOW_CLOSED_BY_GATEWAY 2u
+
+/* Ring buffer `records`. Each record starts with a header, whose kind chooses the rest. */
+enum record_kind {
+    RECORD_FORK = 1, /* struct process_record; `actor` is the child, `parent` who forked */
+    RECORD_EXEC,     /* struct exec_record */
+    RECORD_EXIT,     /* struct process_record */
+    RECORD_FILE,     /* struct file_record */
+    RECORD_DENIAL,   /* struct denial_record */
+};
+
+#define RECORD_PATH_CUT 1u      /* a path lost its leading part, or could not be read */
+#define RECORD_ARGV_CUT 2u      /* argv is longer than RECORD_ARGV_SIZE, or could not be read */
+#define RECORD_PATH_ARGUMENT 4u /* a path came from the caller's memory, not from dentries */
+#define RECORD_UNLINKED 8u      /* the file has no name: deleted, O_TMPFILE or a memfd */
+#define RECORD_FOLDER 16u
+
+struct record_header {
+    __u16 kind;
+    __u16 flags;
+    __u32 sandbox;
+    __u64 time; /* nanoseconds of CLOCK_BOOTTIME */
+    struct actor actor;
+};
+_Static_assert(sizeof(struct record_header) == 56, "no hidden padding");
+
+struct process_record {
+    struct record_header header;
+    struct actor parent;
+    __u32 wait_status; /* of an exit, as waitpid() would give it */
+    __u32 padding;
+};
+_Static_assert(sizeof(struct process_record) == 104, "no hidden padding");
+
+/*
+ * Four strings follow in this order, unterminated. A "walked" path is built from dentries, leaf
+ * first, each name followed by '/': /usr/bin/env arrives as "env/bin/usr/" and the root as "".
+ */
+struct exec_record {
+    struct record_header header;
+    struct actor parent;
+    __u16 executable_size; /* walked: the binary, which for a script is its interpreter */
+    __u16 folder_size;     /* walked: the working directory */
+    __u16 filename_size;   /* what execve() was given, which for a script is the script */
+    __u16 argv_size;       /* each argument ends with a NUL, unless it is cut */
+};
+_Static_assert(sizeof(struct exec_record) == 104, "no hidden padding");
+
+enum file_operation {
+    FILE_CREATE = 1, /* open() made it, or mkdir() or mknod() */
+    FILE_OPEN_FOR_WRITE,
+    FILE_TRUNCATE, /* also an open() with O_TRUNC of a file that existed */
+    FILE_RENAME,   /* from the first path to the second */
+    FILE_DELETE,
+    FILE_CHMOD,
+    FILE_LINK,    /* the first path is the new name, the second the existing file */
+    FILE_SYMLINK, /* the first path is the link, the second's name its text */
+};
+
+/* A walked path, then a name as the caller gave it. The name may be empty or absolute. */
+struct record_path {
+    __u16 walked_size;
+    __u16 name_size;
+};
+
+/* The strings of paths[0] and then of paths[1] follow, unterminated. */
+struct file_record {
+    struct record_header header;
+    __u32 operation;
+    __u32 mode; /* of a chmod */
+    struct record_path paths[2];
+};
+_Static_assert(sizeof(struct file_record) == 72, "no hidden padding");
+
+/* A packet that tc refused. Frames that are not IP have a zero address and protocol. */
+struct denial_record {
+    struct record_header header;
+    struct address destination;
+    __u16 port;
+    __u16 protocol;
+    __u32 reason;
+};
+_Static_assert(sizeof(struct denial_record) == 80, "no hidden padding");

@@ -1,0 +1,106 @@
+#include "userspace/base/buffer.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#define FIRST_CAPACITY 128
+
+static bool buffer_grow(struct buffer *buffer, size_t needed)
+{
+    size_t capacity = buffer->capacity ? buffer->capacity * 2 : FIRST_CAPACITY;
+
+    if (capacity < needed)
+        capacity = needed;
+    if (capacity > buffer->limit)
+        capacity = buffer->limit;
+
+    char *data = realloc(buffer->data, capacity + 1);
+    if (!data)
+        return false;
+
+    data[buffer->size] = '\0';
+    buffer->data = data;
+    buffer->capacity = capacity;
+    return true;
+}
+
+char *buffer_reserve(struct buffer *buffer, size_t size)
+{
+    if (size > buffer->limit - buffer->size)
+        buffer->failed = true;
+    if (buffer->failed)
+        return NULL;
+
+    size_t needed = buffer->size + size;
+    if ((!buffer->data || needed > buffer->capacity) && !buffer_grow(buffer, needed)) {
+        buffer->failed = true;
+        return NULL;
+    }
+    return buffer->data + buffer->size;
+}
+
+void buffer_commit(struct buffer *buffer, size_t size)
+{
+    buffer->size += size;
+    buffer->data[buffer->size] = '\0';
+}
+
+void buffer_append(struct buffer *buffer, struct slice bytes)
+{
+    char *room = bytes.size ? buffer_reserve(buffer, bytes.size) : NULL;
+    if (!room)
+        return;
+
+    memcpy(room, bytes.data, bytes.size);
+    buffer_commit(buffer, bytes.size);
+}
+
+void buffer_append_byte(struct buffer *buffer, char byte)
+{
+    buffer_append(buffer, (struct slice){&byte, 1});
+}
+
+void buffer_format(struct buffer *buffer, const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    int size = vsnprintf(NULL, 0, format, arguments);
+    va_end(arguments);
+
+    char *room = buffer_reserve(buffer, size < 0 ? SIZE_MAX : (size_t)size);
+    if (!room)
+        return;
+
+    va_start(arguments, format);
+    vsnprintf(room, (size_t)size + 1, format, arguments);
+    va_end(arguments);
+    buffer_commit(buffer, (size_t)size);
+}
+
+void buffer_truncate(struct buffer *buffer, size_t size)
+{
+    buffer->failed = false;
+    if (size >= buffer->size)
+        return;
+
+    buffer->size = size;
+    buffer->data[size] = '\0';
+}
+
+struct slice buffer_slice(const struct buffer *buffer)
+{
+    return (struct slice){buffer->data, buffer->size};
+}
+
+const char *buffer_string(const struct buffer *buffer)
+{
+    return buffer->data ? buffer->data : "";
+}
+
+void buffer_free(struct buffer *buffer)
+{
+    free(buffer->data);
+    *buffer = BUFFER(buffer->limit);
+}

@@ -1,0 +1,23 @@
+/* How the proxy and the exporter give up root before they read anything of a sandbox's. */
+#pragma once
+
+#include "userspace/base/diag.h"
+
+/* A system call to allow: always, or only when its first argument is `first_argument`. */
+struct allowed_call {
+    int number; /* SCMP_SYS(name) */
+    long first_argument;
+};
+
+#define ANY_ARGUMENT (-1L)
+
+/*
+ * Leaves this process, which must have one thread, with an empty root, an unprivileged user, no
+ * capabilities and no core dumps. It may use the memory, time, signals and descriptors that it has
+ * (read, write, sendmsg, recvmsg, epoll, close and the like) and `calls`. Any other call, open()
+ * and execve() among them, fails with EPERM.
+ */
+MUST_CHECK int confine_process(const struct allowed_call *calls, size_t count, struct diag *diag);
+
+/* Call before returning from main: it lets a sanitizer build look for leaks. */
+void confine_prepare_exit(void);

@@ -1,0 +1,51 @@
+/* Borrowed bytes with a length. They need not end with a NUL, and may hold one. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+struct slice {
+    const char *data; /* may be NULL when size is 0 */
+    size_t size;
+};
+
+#define SLICE(literal) ((struct slice){"" literal, sizeof(literal) - 1})
+#define SLICE_OF_OBJECT(object) ((struct slice){(const char *)&(object), sizeof(object)})
+
+/* The two arguments of a "%.*s". */
+#define SLICE_ARGS(slice) (int)(slice).size, (slice).data ? (slice).data : ""
+
+/* NULL gives the empty slice. */
+struct slice slice_of(const char *string);
+
+bool slice_equal(struct slice left, struct slice right);
+
+/* These fold ASCII only, whatever the locale. */
+bool slice_equal_nocase(struct slice left, struct slice right);
+char ascii_lower(char byte);
+
+bool slice_starts_with(struct slice slice, struct slice prefix);
+bool slice_ends_with(struct slice slice, struct slice suffix);
+
+/* The offset of the first `needle`, or -1. */
+ptrdiff_t slice_find(struct slice slice, struct slice needle);
+
+/* The first `size` bytes, and what is left after them. A size past the end is clamped. */
+struct slice slice_head(struct slice slice, size_t size);
+struct slice slice_skip(struct slice slice, size_t size);
+
+/* Without the spaces, tabs, CRs and LFs at either end. */
+struct slice slice_trim(struct slice slice);
+
+/*
+ * Moves what precedes the first `separator` to `field` and leaves what follows it in `rest`.
+ * Without a separator it moves everything, and returns false.
+ */
+bool slice_cut(struct slice *rest, char separator, struct slice *field);
+
+/* Decimal digits only, of at most `limit`. */
+bool slice_to_number(struct slice slice, uint64_t limit, uint64_t *number);
+
+/* A terminated copy to free(), or NULL. */
+char *slice_copy(struct slice slice);

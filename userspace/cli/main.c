@@ -1,0 +1,60 @@
+#include <stdio.h>
+#include <string.h>
+
+#include "userspace/base/text.h"
+#include "userspace/base/version.h"
+#include "userspace/cli/commands.h"
+
+struct command {
+    const char *name;
+    int (*main)(int argc, char **argv);
+    const char *summary; /* NULL for those that only keyweir itself starts */
+};
+
+static int command_help(int argc, char **argv);
+
+static int command_version(int argc, char **argv)
+{
+    puts("keyweir " KEYWEIR_VERSION);
+    return EXIT_SUCCESS;
+}
+
+static const struct command commands[] = {
+    {"version", command_version, "print the version"},
+    {"help", command_help, "print this list"},
+    {"--version", command_version, NULL},
+    {"--help", command_help, NULL},
+    {"-h", command_help, NULL},
+};
+
+static void print_usage(FILE *out)
+{
+    fputs("Usage: keyweir COMMAND [OPTIONS]\n\n", out);
+    for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
+        if (commands[i].summary)
+            fprintf(out, "  %-9s %s\n", commands[i].name, commands[i].summary);
+    }
+    fputs("\n`keyweir COMMAND --help` describes a command.\n", out);
+}
+
+static int command_help(int argc, char **argv)
+{
+    print_usage(stdout);
+    return EXIT_SUCCESS;
+}
+
+int main(int argc, char **argv)
+{
+    if (argc < 2) {
+        print_usage(stderr);
+        return EXIT_USAGE;
+    }
+
+    for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
+        if (strcmp(argv[1], commands[i].name) == 0)
+            return commands[i].main(argc - 1, argv + 1);
+    }
+
+    say("unknown command \"%s\"; `keyweir help` lists them", argv[1]);
+    return EXIT_USAGE;
+}

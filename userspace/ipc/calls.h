@@ -1,0 +1,107 @@
+/*
+ * The table of messages between the agent and its two helpers. A helper starts as root, with an
+ * empty environment and its control channel as HELPER_CONTROL_FD. It answers each call with one
+ * MESSAGE_REPLY, in order. It confines itself before it answers its first call, the CONFIGURE one.
+ * When the control channel closes it finishes its work, frees everything and exits with 0.
+ */
+#pragma once
+
+#include "userspace/base/diag.h"
+#include "userspace/ipc/message.h"
+
+#define HELPER_CONTROL_FD 3
+
+enum message_type {
+    /* `number` is 0 or a negative errno; part 0 is the diag's text, or the call's result. */
+    MESSAGE_REPLY = 1,
+
+    /*
+     * A struct event (event.h). It is not a call and has no reply. The proxy sends its events to
+     * the exporter on their own channel. On control channels:
+     *   exporter to agent: the first of each distinct denial and failure, and each gap;
+     *   agent to proxy: those of them that the kernel made, for keyweir.internal/denials.
+     */
+    MESSAGE_EVENT,
+
+    MESSAGE_PROXY_CONFIGURE, /* fds: enum proxy_fd */
+    MESSAGE_PROXY_ADD,       /* parts: enum proxy_add_part; fd 0: the policy's JSON */
+    MESSAGE_PROXY_SECRET,    /* parts: enum proxy_secret_part; after MESSAGE_PROXY_ADD */
+    MESSAGE_PROXY_REMOVE,    /* closes the sandbox's connections and sends its last events */
+
+    MESSAGE_EXPORTER_CONFIGURE, /* fds: enum exporter_fd; part 0: the node's host name */
+    MESSAGE_EXPORTER_ADD,       /* parts: enum exporter_add_part; writes sandbox.attach */
+
+    /* The proxy died: writes what it had begun, and a gap of unknown size for every sandbox. */
+    MESSAGE_EXPORTER_PROXY_LOST,
+
+    /*
+     * Drains the ring and the proxy's channel, writes any gap and sandbox.detach, and flushes. Part
+     * 0 is a struct sandbox_ending, and the reply's a struct sandbox_summary. It fails if any of
+     * the sandbox's record could not be written.
+     */
+    MESSAGE_EXPORTER_REMOVE,
+};
+
+enum proxy_fd {
+    PROXY_FD_EVENTS,   /* to the exporter; never wait for room on it */
+    PROXY_FD_LISTENER, /* dual-stack TCP in the gateway; it accepts every port, 53 too */
+    PROXY_FD_DNS,      /* dual-stack UDP on port 53 in the gateway, with IPV6_RECVPKTINFO */
+    PROXY_FD_FLOWS,    /* the map `flows` */
+    PROXY_FD_ROOTS,    /* PEM certificates that origins are verified against */
+    PROXY_FD_COUNT,
+};
+
+enum proxy_add_part {
+    PROXY_ADD_CA_CERTIFICATE, /* PEM */
+    PROXY_ADD_CA_KEY,         /* DER, as i2d_PrivateKey() writes an EC key */
+    PROXY_ADD_ENVIRONMENT,    /* VAR=value lines, for keyweir.internal/env */
+};
+
+enum proxy_secret_part {
+    PROXY_SECRET_NAME, /* of a credential in the policy */
+    PROXY_SECRET_PLACEHOLDER,
+    PROXY_SECRET_VALUE,
+};
+
+enum exporter_fd {
+    EXPORTER_FD_EVENTS,    /* from the proxy */
+    EXPORTER_FD_RING,      /* the map `records` */
+    EXPORTER_FD_SANDBOXES, /* the map `sandboxes` */
+    EXPORTER_FD_AUDIT,     /* a file open for appending; absent when there is none */
+};
+
+enum exporter_add_part {
+    EXPORTER_ADD_UID, /* the sandbox's unique id */
+    EXPORTER_ADD_NAME,
+    EXPORTER_ADD_POLICY_HASH,
+    EXPORTER_ADD_CREATOR,  /* the name of the user who asked for it */
+    EXPORTER_ADD_COVERAGE, /* a JSON object, for the attach event */
+    EXPORTER_ADD_LABELS,   /* KEY=VALUE, each followed by a NUL */
+};
+
+enum ending_cause {
+    ENDING_EXITED,      /* the command ended; wait_status says how */
+    ENDING_NOT_STARTED, /* keyweir could not start it */
+    ENDING_FAILED,      /* one of keyweir's processes died, so keyweir ended it */
+    ENDING_COUNT,
+};
+
+struct sandbox_ending {
+    uint32_t cause;
+    int32_t wait_status;
+    uint64_t cpu_microseconds;
+};
+
+struct sandbox_summary {
+    uint64_t events; /* written, or that would have been with a file */
+    uint64_t lost;
+    uint64_t execs;
+    uint64_t file_writes;
+    uint64_t lookups;  /* allowed */
+    uint64_t requests; /* allowed */
+    uint64_t credentials_lent;
+    uint64_t denials;
+};
+
+/* Sends the MESSAGE_REPLY for a call that gave `err`: with the diag's text if it failed. */
+MUST_CHECK int call_reply(int channel, int err, const struct diag *diag, struct slice result);

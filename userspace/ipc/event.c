@@ -1,0 +1,41 @@
+#include "userspace/ipc/event.h"
+
+#include "userspace/ipc/calls.h"
+
+#define FACTS_PART EVENT_TEXT_COUNT
+_Static_assert(FACTS_PART < MESSAGE_MAX_PARTS, "an event fits a message");
+_Static_assert((EVENT_TEXT_COUNT + 1) * EVENT_TEXT_MAX_SIZE <= MESSAGE_MAX_SIZE,
+               "and its texts do");
+
+int event_send(int channel, const struct event *event, int flags)
+{
+    struct message message = {.type = MESSAGE_EVENT, .sandbox = event->sandbox};
+    struct event_facts facts = event->facts;
+
+    for (size_t i = 0; i < EVENT_TEXT_COUNT; i++) {
+        message.parts[i] = slice_head(event->text[i], EVENT_TEXT_MAX_SIZE);
+        facts.cut |= event->text[i].size > EVENT_TEXT_MAX_SIZE;
+    }
+    message.parts[FACTS_PART] = SLICE_OF_OBJECT(facts);
+
+    return message_send(channel, &message, flags);
+}
+
+bool event_from_message(const struct message *message, struct event *event)
+{
+    struct event_facts *facts = &event->facts;
+
+    if (message->type != MESSAGE_EVENT ||
+        !message_read_struct(message, FACTS_PART, facts, sizeof(*facts)))
+        return false;
+
+    event->sandbox = message->sandbox;
+    for (size_t i = 0; i < EVENT_TEXT_COUNT; i++) {
+        if (message->parts[i].size > EVENT_TEXT_MAX_SIZE)
+            return false;
+        event->text[i] = message->parts[i];
+    }
+
+    return facts->kind < EVENT_KIND_COUNT && facts->action < EVENT_ACTION_COUNT &&
+           facts->reason < REASON_COUNT;
+}

@@ -1,0 +1,84 @@
+/* Something that happened on a sandbox's network, as it passes between keyweir's processes. */
+#pragma once
+
+#include "bpf/shared.h"
+#include "userspace/ipc/message.h"
+
+enum event_kind {
+    /* One for each TCP connection but DNS's, once its verdict is known; or a refused packet. */
+    EVENT_CONNECT,
+    EVENT_DNS,
+
+    /*
+     * Sent before a write that carries a credential is forwarded. The exporter holds it until the
+     * EVENT_HTTP with the same `exchange` replaces it, and writes it if that never comes.
+     */
+    EVENT_HTTP_INTENT,
+
+    /* One for each request: when it is refused, fails, or the head of its response arrives. */
+    EVENT_HTTP,
+
+    /* A finding: the sandbox sent a credential that is not its placeholder. */
+    EVENT_FOREIGN_CREDENTIAL,
+
+    /* `count` events were lost, or an unknown number if it is 0. */
+    EVENT_GAP,
+    EVENT_KIND_COUNT,
+};
+
+enum event_action {
+    EVENT_ALLOWED, /* with a reason other than REASON_ALLOWED: allowed, but it failed */
+    EVENT_DENIED,
+    EVENT_ACTION_COUNT,
+};
+
+/* Any of these may be empty, and may hold any bytes. None ever holds a secret. */
+enum event_text {
+    EVENT_HOST,         /* the name asked for, by DNS, SNI or Host */
+    EVENT_SCHEME,       /* http or https */
+    EVENT_METHOD,       /* or the type of a DNS query: A, AAAA */
+    EVENT_TARGET,       /* the path and query as sent; the exporter redacts the query */
+    EVENT_HTTP_VERSION, /* 1.1 */
+    EVENT_USER_AGENT,
+    EVENT_ANSWERS,    /* a line for each DNS answer: TYPE TTL DATA */
+    EVENT_RULE,       /* the id of the rule that decided */
+    EVENT_CREDENTIAL, /* the name of the one that was lent; for a finding, of the host's */
+    EVENT_DETAIL,     /* what the reason's phrase leaves out: a parser's or OpenSSL's complaint */
+    EVENT_HINT,       /* what would allow it, as policy_hint() words it */
+    EVENT_TEXT_COUNT,
+};
+
+/* Longer texts are cut in sending, and the event says so. */
+#define EVENT_TEXT_MAX_SIZE 8192
+
+struct event_facts {
+    uint64_t time;     /* clock_now() when it began */
+    uint64_t exchange; /* pairs an EVENT_HTTP with its intent; 0 where there was none */
+    uint64_t count;
+    struct actor actor;
+    struct address destination; /* that the sandbox chose */
+    struct address origin;      /* that the proxy dialled; zero if none */
+    uint32_t latency_ms;        /* until the response's head */
+    uint16_t port;
+    uint16_t status; /* the HTTP status that the sandbox got, or 0; or the DNS rcode */
+    uint8_t kind;
+    uint8_t action;
+    uint8_t reason;
+    uint8_t protocol; /* IPPROTO_* */
+    uint8_t from_kernel;
+    uint8_t cut;
+    uint8_t padding[2];
+};
+_Static_assert(sizeof(struct event_facts) == 112, "no hidden padding");
+
+struct event {
+    uint32_t sandbox;
+    struct event_facts facts;
+    struct slice text[EVENT_TEXT_COUNT];
+};
+
+/* As message_send(). */
+MUST_CHECK int event_send(int channel, const struct event *event, int flags);
+
+/* False unless it is a MESSAGE_EVENT with every field in range. The texts stay the message's. */
+bool event_from_message(const struct message *message, struct event *event);

@@ -1,0 +1,65 @@
+/* The decisions. They are pure functions, and the proxy and `policy explain` both call them. */
+#pragma once
+
+#include "userspace/base/reason.h"
+#include "userspace/policy/policy.h"
+
+#define OPERATION_MAX_OVERRIDES 4
+
+/* The rule that decides when no entry does. */
+#define RULE_DEFAULT "default"
+
+/* Where a connection or a request is going. */
+struct destination {
+    struct hostname host;
+    uint16_t port;
+    enum protocol protocol;
+};
+
+/* A request, whichever version of HTTP carried it. */
+struct operation {
+    const struct destination *destination;
+    struct slice method;
+    struct slice target; /* the path and query, raw; or "*" */
+
+    /* What method-override headers name. A server may act on any of them. */
+    struct slice overrides[OPERATION_MAX_OVERRIDES];
+    size_t override_count;
+};
+
+struct verdict {
+    enum action action;
+    enum reason reason;
+    const struct egress_entry *entry; /* NULL if none applies */
+    const char *rule;                 /* an id that lives as long as the policy; never NULL */
+};
+
+/* May the sandbox look this name up? Yes if some port of it could be allowed. */
+struct verdict policy_judge_name(const struct policy *policy, const struct hostname *name);
+
+/* May it connect? Requests on the connection are judged again, each by itself. */
+struct verdict policy_judge_destination(const struct policy *policy,
+                                        const struct destination *destination);
+
+/*
+ * Includes the destination's verdict, and refuses TRACE and CONNECT. It allows a request only when
+ * every way in which a server could read its path and method is allowed.
+ */
+struct verdict policy_judge(const struct policy *policy, const struct operation *operation);
+
+/*
+ * May the proxy dial this address for the entry? A public one, yes; an internal one, or one that
+ * the caller found to be the node's own, only if the entry's `addresses` lists it.
+ */
+bool policy_permits_address(const struct egress_entry *entry, const struct address *address,
+                            bool is_node_address);
+
+/* As above, for a name: true if any entry that allows some port of the name permits it. */
+bool policy_permits_answer(const struct policy *policy, const struct hostname *name,
+                           const struct address *address, bool is_node_address);
+
+/* Does the policy use this port for that protocol, on any host? */
+bool policy_port_speaks(const struct policy *policy, uint16_t port, enum protocol protocol);
+
+/* Is it anything but GET, HEAD or OPTIONS, by its method or by an override? */
+bool operation_is_write(const struct operation *operation);

@@ -1,0 +1,110 @@
+/* A policy that has been checked and compiled. It does not change once it is loaded. */
+#pragma once
+
+#include "userspace/base/buffer.h"
+#include "userspace/base/diag.h"
+#include "userspace/base/hostname.h"
+
+#define POLICY_MAX_SIZE (1024 * 1024)
+#define POLICY_MAX_JSON_SIZE (8 * POLICY_MAX_SIZE)
+#define POLICY_MAX_PORTS 1024 /* distinct ones, over all entries */
+#define POLICY_MAX_CREDENTIALS 64
+#define PLACEHOLDER_MAX_SIZE 512
+
+enum action {
+    ACTION_ALLOW,
+    ACTION_DENY,
+};
+
+enum protocol {
+    PROTOCOL_HTTPS,
+    PROTOCOL_HTTP,
+};
+
+enum secret_source {
+    SOURCE_ENV,
+    SOURCE_FILE,
+};
+
+enum foreign_action {
+    FOREIGN_REPLACE,
+    FOREIGN_DENY,
+    FOREIGN_PASS,
+};
+
+struct credential {
+    const char *name;
+    enum secret_source source;
+    const char *location;           /* the variable or the path, as written */
+    const char *placeholder_env;    /* NULL if the sandbox gets no variable */
+    const char *placeholder_prefix; /* never NULL */
+    size_t placeholder_length;      /* prefix included; leaves at least 16 random characters */
+    const char *header;             /* NULL for the usual headers */
+    const char *value;              /* with one {}; NULL if not given */
+    bool inject_when_absent;
+    enum foreign_action foreign;
+};
+
+struct http_rule;
+
+/* One item of `egress`. */
+struct egress_entry {
+    const char *id;   /* for events */
+    const char *host; /* canonical, perhaps after "*." or "**." */
+    enum protocol protocol;
+    enum action action;
+    const uint16_t *ports;
+    size_t port_count;
+    const struct address_range *addresses;
+    size_t address_count;
+    const struct credential *credential; /* or NULL */
+    bool has_http_rules;
+    const struct http_rule *http_rules;
+    size_t http_rule_count;
+};
+
+struct path_list {
+    const char *const *paths; /* as written: `~` and relative paths are for the caller to resolve */
+    size_t count;
+};
+
+struct policy_storage;
+
+struct policy {
+    const char *json; /* the canonical form: loading it gives the same policy, ids and hash */
+    const char *hash; /* "sha256:" and the digest of `json` in hex */
+    const struct egress_entry *entries;
+    size_t entry_count;
+    const struct credential *credentials;
+    size_t credential_count;
+    const uint16_t *ports; /* of every entry that can allow something: sorted, each once */
+    size_t port_count;
+    struct path_list read;
+    struct path_list write;
+    struct policy_storage *storage;
+};
+
+/* What `run` builds a policy from. The flags' entries are added to the file's. */
+struct policy_sources {
+    const char *file; /* NULL for none, "-" for standard input */
+    const char *const *allow;
+    size_t allow_count;
+    const char *const *secrets;
+    size_t secret_count;
+};
+
+/* YAML or JSON. An error reads "NAME:LINE:COLUMN: the problem; the likely fix", on one line. */
+MUST_CHECK int policy_parse(struct slice text, const char *name, struct policy **out,
+                            struct diag *diag);
+
+/* As policy_parse(), for a policy's own `json`, which may be up to POLICY_MAX_JSON_SIZE. */
+MUST_CHECK int policy_parse_canonical(struct slice json, struct policy **out, struct diag *diag);
+
+MUST_CHECK int policy_load(const struct policy_sources *sources, struct policy **out,
+                           struct diag *diag);
+
+void policy_free(struct policy *policy);
+DEFINE_AUTO(policy, struct policy *, policy_free)
+
+/* Appends a few indented lines for each entry and credential, escaped for a terminal. */
+void policy_describe(const struct policy *policy, struct buffer *out);
