@@ -16,10 +16,10 @@ enum message_type {
     MESSAGE_REPLY = 1,
 
     /*
-     * A struct event (event.h). It is not a call and has no reply. The proxy sends its events to
-     * the exporter on their own channel. On control channels:
-     *   exporter to agent: the first of each distinct denial and failure, and each gap;
-     *   agent to proxy: those of them that the kernel made, for keyweir.internal/denials.
+     * A struct audit_event (audit_event.h). It is not a call and has no reply. The proxy sends its
+     * events to the exporter on their own channel. On control channels: exporter to agent: the
+     * first of each distinct denial and failure, and each gap; agent to proxy: those of them that
+     * the kernel made, for keyweir.internal/denials.
      */
     MESSAGE_EVENT,
 

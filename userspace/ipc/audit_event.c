@@ -1,4 +1,4 @@
-#include "userspace/ipc/event.h"
+#include "userspace/ipc/audit_event.h"
 
 #include "userspace/ipc/calls.h"
 
@@ -7,7 +7,7 @@ _Static_assert(FACTS_PART < MESSAGE_MAX_PARTS, "an event fits a message");
 _Static_assert((EVENT_TEXT_COUNT + 1) * EVENT_TEXT_MAX_SIZE <= MESSAGE_MAX_SIZE,
                "and its texts do");
 
-int event_send(int channel, const struct event *event, int flags)
+int audit_event_send(int channel, const struct audit_event *event, int flags)
 {
     struct message message = {.type = MESSAGE_EVENT, .sandbox = event->sandbox};
     struct event_facts facts = event->facts;
@@ -21,7 +21,7 @@ int event_send(int channel, const struct event *event, int flags)
     return message_send(channel, &message, flags);
 }
 
-bool event_from_message(const struct message *message, struct event *event)
+bool audit_event_from_message(const struct message *message, struct audit_event *event)
 {
     struct event_facts *facts = &event->facts;
 

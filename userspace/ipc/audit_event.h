@@ -71,14 +71,14 @@ struct event_facts {
 };
 _Static_assert(sizeof(struct event_facts) == 112, "no hidden padding");
 
-struct event {
+struct audit_event {
     uint32_t sandbox;
     struct event_facts facts;
     struct slice text[EVENT_TEXT_COUNT];
 };
 
 /* As message_send(). */
-MUST_CHECK int event_send(int channel, const struct event *event, int flags);
+MUST_CHECK int audit_event_send(int channel, const struct audit_event *event, int flags);
 
 /* False unless it is a MESSAGE_EVENT with every field in range. The texts stay the message's. */
-bool event_from_message(const struct message *message, struct event *event);
+bool audit_event_from_message(const struct message *message, struct audit_event *event);

@@ -1,0 +1,45 @@
+/* The gateway's resolver: it answers the sandboxes' queries, and finds origins for the proxy. */
+#pragma once
+
+#include "proxy/recorder.h"
+#include "proxy/route.h"
+#include "userspace/policy/policy.h"
+
+#define DNS_MAX_ORIGIN_ADDRESSES 16
+
+struct dns;
+struct dns_client; /* one sandbox: its quotas, streams and lookups */
+struct dns_lookup;
+
+/*
+ * Reads the node's resolv.conf, so call it before confinement. Afterwards it needs only socket(),
+ * connect(), getsockname() and setsockopt(). It owns `udp`; `flows` and `routes` stay the caller's.
+ */
+MUST_CHECK int dns_new(struct event_base *base, int udp, int flows, struct routes *routes,
+                       struct dns **out, struct diag *diag);
+
+/* Free every client first. */
+void dns_free(struct dns *dns);
+
+/* The policy and the recorder must outlive the client. */
+struct dns_client *dns_client_new(struct dns *dns, uint32_t sandbox, const struct policy *policy,
+                                  struct recorder *recorder);
+
+/* Records the queries that are still waiting. Cancel its lookups first. */
+void dns_client_free(struct dns_client *client);
+
+/* Takes over, or closes, a connection to port 53 that does not block. */
+void dns_client_adopt(struct dns_client *client, int fd, const struct peer *peer);
+
+/* With no address, `failure` says why. The addresses are not yet judged; IPv4 ones come first. */
+typedef void dns_lookup_done(void *context, const struct address *addresses, size_t count,
+                             const char *failure);
+
+/*
+ * Finds the addresses of a name that the policy has allowed. It counts against the client's quotas
+ * and is no event. `done` is called once, later, from the loop, after which the lookup is gone.
+ * -EDQUOT past a quota.
+ */
+MUST_CHECK int dns_lookup_start(struct dns_client *client, const struct hostname *name,
+                                dns_lookup_done *done, void *context, struct dns_lookup **out);
+void dns_lookup_cancel(struct dns_lookup *lookup);
