@@ -1,5 +1,8 @@
-/* One sandbox's events, on their way to the exporter. It never waits: what finds no room is
- * counted. */
+/*
+ * One sandbox's events, on their way to the exporter. It never waits: what finds no room is
+ * counted. Three quarters of the channel are kept for denials, findings and writes that carry a
+ * credential.
+ */
 #pragma once
 
 #include <event2/event.h>
@@ -7,6 +10,9 @@
 #include "proxy/peer.h"
 #include "userspace/base/buffer.h"
 #include "userspace/ipc/audit_event.h"
+
+/* The most that recorder_list_denials() appends. */
+#define RECORDER_MAX_DENIALS_SIZE (512 * 1024)
 
 struct recorder;
 
