@@ -1,0 +1,59 @@
+"""What the node sees in place of this machine's resolver, accounts and homes."""
+
+import os
+import shlex
+import socket
+from pathlib import Path
+
+from tests.lab.namespace import Namespace
+from tests.lab.network import RESOLVER_IPV4
+
+CHECKOUT = Path(__file__).resolve().parents[2]
+
+USER = "labuser"
+USER_ID = 47011
+USER_HOME = f"/home/{USER}"
+
+
+def _etc_files() -> dict[str, str]:
+    def extended(name: str, line: str) -> str:
+        return Path("/etc", name).read_text() + line + "\n"
+
+    return {
+        "resolv.conf": f"nameserver {RESOLVER_IPV4}\n",
+        # Other sources, such as systemd-resolved's, would reach this machine's real resolver.
+        "nsswitch.conf": "passwd: files\ngroup: files\nshadow: files\nhosts: files dns\n",
+        "hosts": f"127.0.0.1 localhost {socket.gethostname()}\n::1 localhost\n",
+        "passwd": extended("passwd", f"{USER}:*:{USER_ID}:{USER_ID}::{USER_HOME}:/bin/sh"),
+        "group": extended("group", f"{USER}:*:{USER_ID}:"),
+        "sudoers": (
+            'Defaults env_reset, !syslog, secure_path="/usr/sbin:/usr/bin:/sbin:/bin"\n'
+            f"{USER} ALL=(ALL) NOPASSWD:SETENV: ALL\n"
+        ),
+    }
+
+
+def _bind(source: Path, target: Path) -> str:
+    return shlex.join(["mount", "--no-mtab", "--rbind", str(source), str(target)])
+
+
+def furnish(node: Namespace, etc: Path, home: Path) -> None:
+    """Makes both folders, and mounts the files of `etc` in /etc and `home` as the user's."""
+    mounts = []
+    etc.mkdir()
+    for name, text in _etc_files().items():
+        (etc / name).write_text(text)
+        (etc / name).chmod(0o440 if name == "sudoers" else 0o644)
+        if name != "sudoers" or Path("/etc/sudoers").exists():
+            mounts.append(_bind(etc / name, Path("/etc", name)))
+
+    home.mkdir(parents=True)
+    home.parent.chmod(0o755)
+    os.chown(home, USER_ID, USER_ID)
+    if CHECKOUT.is_relative_to("/home"):
+        kept = home.parent / CHECKOUT.relative_to("/home")
+        kept.mkdir(parents=True)
+        mounts.append(_bind(CHECKOUT, kept))
+    mounts.append(_bind(home.parent, Path("/home")))
+
+    node.shell("\n".join(mounts))

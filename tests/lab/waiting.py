@@ -1,0 +1,21 @@
+"""Waiting for a condition rather than for a time."""
+
+import os
+import time
+from typing import Callable, TypeVar
+
+T = TypeVar("T")
+
+# Only a failing test waits this long. An emulated machine needs more.
+TIMEOUT = float(os.environ.get("LAB_TIMEOUT", "60"))
+POLL_INTERVAL = 0.005
+
+
+def wait_until(condition: Callable[[], T], what: str, timeout: float = TIMEOUT) -> T:
+    """Returns the first true value of `condition`."""
+    deadline = time.monotonic() + timeout
+    while not (value := condition()):
+        if time.monotonic() > deadline:
+            raise AssertionError(f"waited {timeout:g} s in vain for {what}")
+        time.sleep(POLL_INTERVAL)
+    return value
