@@ -118,10 +118,16 @@ bool recorder_send(struct recorder *recorder, const struct audit_event *event)
     if (deliver(recorder, event))
         return true;
 
-    if (recorder->lost++ == 0)
-        recorder->first_loss_time = clock_now();
-    event_add(recorder->room, NULL);
+    recorder_count_lost(recorder, 1);
     return false;
+}
+
+void recorder_count_lost(struct recorder *recorder, uint64_t count)
+{
+    if (recorder->lost == 0)
+        recorder->first_loss_time = clock_now();
+    recorder->lost += count;
+    event_add(recorder->room, NULL);
 }
 
 void recorder_remember(struct recorder *recorder, const struct audit_event *event)

@@ -28,6 +28,9 @@ struct audit_event recorder_begin(enum event_kind kind, const struct peer *peer)
 /* False if it was lost. A gap event follows as soon as there is room. Denials are remembered. */
 bool recorder_send(struct recorder *recorder, const struct audit_event *event);
 
+/* Adds to the next gap event what was lost before it could become an event. */
+void recorder_count_lost(struct recorder *recorder, uint64_t count);
+
 /* Remembers a denial that the kernel made, which is in the record already. */
 void recorder_remember(struct recorder *recorder, const struct audit_event *event);
 

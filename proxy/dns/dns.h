@@ -13,7 +13,8 @@ struct dns_lookup;
 
 /*
  * Reads the node's resolv.conf, so call it before confinement. Afterwards it needs only socket(),
- * connect(), getsockname() and setsockopt(). It owns `udp`; `flows` and `routes` stay the caller's.
+ * connect(), getsockname(), getsockopt(), setsockopt() and the bpf() of peer_identify(). It owns
+ * `udp`, even if it fails; `flows` and `routes` stay the caller's.
  */
 MUST_CHECK int dns_new(struct event_base *base, int udp, int flows, struct routes *routes,
                        struct dns **out, struct diag *diag);

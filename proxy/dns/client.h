@@ -1,0 +1,31 @@
+/* What the files of this folder share about one sandbox. */
+#pragma once
+
+#include "proxy/dns/cache.h"
+#include "proxy/dns/dns.h"
+#include "proxy/dns/search.h"
+#include "userspace/base/table.h"
+
+struct dns_query;
+struct dns_stream;
+
+struct dns_client {
+    struct dns *dns;
+    struct event_base *base;
+    struct routes *routes;
+    const struct dns_search *search;
+
+    uint32_t sandbox;
+    const struct policy *policy;
+    struct recorder *recorder;
+    struct dns_cache *cache;
+    bool is_leaving; /* its queries are still judged and recorded, but none goes upstream */
+
+    struct dns_query *queries; /* that wait for an answer */
+    size_t query_count;
+    struct dns_stream *streams;
+    size_t stream_count;
+    size_t lookup_count;
+
+    UT_hash_handle hh;
+};

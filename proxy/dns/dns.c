@@ -1,0 +1,153 @@
+#include "proxy/dns/dns.h"
+
+#include "proxy/dns/datagram.h"
+#include "proxy/dns/stream.h"
+#include "userspace/base/file.h"
+
+#define RESOLV_CONF "/etc/resolv.conf"
+#define RESOLV_CONF_MAX_SIZE (64 * 1024)
+
+#define DATAGRAMS_FOR_EACH_TURN 64
+
+/* More than the socket can hold, yet an end, should other sandboxes keep it full. */
+#define DATAGRAMS_FOR_LAST_TURN (DNS_SOCKET_BUFFER_SIZE / 128)
+
+struct dns {
+    struct event_base *base;
+    struct routes *routes;
+    struct dns_socket socket;
+    struct event *readable;
+    struct dns_upstream *upstream;
+    struct dns_search search;
+    struct dns_client *clients; /* by sandbox */
+};
+
+DEFINE_AUTO(dns, struct dns *, dns_free)
+
+/* The kernel does not say whose they were, so any sandbox's record may be short of that many. */
+static void record_drops(struct dns *dns)
+{
+    uint32_t drops = dns_socket_take_drops(&dns->socket);
+
+    for (struct dns_client *client = dns->clients; client && drops > 0; client = client->hh.next)
+        recorder_count_lost(client->recorder, drops);
+}
+
+static void serve_datagrams(struct dns *dns, size_t most)
+{
+    struct dns_datagram datagram;
+
+    for (size_t i = 0; i < most; i++) {
+        struct dns_client *client = NULL;
+
+        int err = dns_socket_receive(&dns->socket, &datagram);
+        if (err == -EAGAIN)
+            break;
+        if (err < 0)
+            continue;
+
+        HASH_FIND(hh, dns->clients, &datagram.asker.peer.sandbox, sizeof(client->sandbox), client);
+        if (client)
+            dns_query_serve(client, &datagram.asker, (struct slice){datagram.bytes, datagram.size});
+    }
+    record_drops(dns);
+}
+
+static void on_readable(evutil_socket_t fd, short what, void *dns)
+{
+    serve_datagrams(dns, DATAGRAMS_FOR_EACH_TURN);
+}
+
+static int read_search_domains(struct dns_search *search, struct diag *diag)
+{
+    AUTO_BUFFER struct buffer text = BUFFER(RESOLV_CONF_MAX_SIZE);
+
+    /* Without the file, resolvers ask the loopback and search nowhere. */
+    int err = file_read(RESOLV_CONF, &text);
+    if (err < 0 && err != -ENOENT)
+        return diag_error(diag, err, "cannot read " RESOLV_CONF);
+
+    dns_search_parse(buffer_slice(&text), search);
+    return 0;
+}
+
+int dns_new(struct event_base *base, int udp, int flows, struct routes *routes, struct dns **out,
+            struct diag *diag)
+{
+    AUTO(dns) struct dns *dns = calloc(1, sizeof(*dns));
+    if (!dns) {
+        close(udp);
+        return diag_error(diag, -ENOMEM, "cannot set up DNS");
+    }
+
+    dns->base = base;
+    dns->routes = routes;
+    dns->socket = (struct dns_socket){.fd = udp, .flows = flows};
+    dns_socket_enlarge(&dns->socket);
+
+    int err = read_search_domains(&dns->search, diag);
+    if (err < 0)
+        return err;
+
+    err = dns_upstream_new(base, &dns->upstream, diag);
+    if (err < 0)
+        return err;
+
+    dns->readable = event_new(base, udp, EV_READ | EV_PERSIST, on_readable, dns);
+    if (!dns->readable || event_add(dns->readable, NULL) < 0)
+        return diag_errno(diag, "cannot watch the DNS socket");
+
+    *out = MOVE(dns);
+    return 0;
+}
+
+void dns_free(struct dns *dns)
+{
+    if (!dns)
+        return;
+
+    if (dns->readable)
+        event_free(dns->readable);
+    dns_upstream_free(dns->upstream);
+    fd_close(&dns->socket.fd);
+    free(dns);
+}
+
+struct dns_client *dns_client_new(struct dns *dns, uint32_t sandbox, const struct policy *policy,
+                                  struct recorder *recorder)
+{
+    AUTO_FREE struct dns_client *client = malloc(sizeof(*client));
+    if (!client)
+        return NULL;
+
+    *client = (struct dns_client){
+        .dns = dns,
+        .base = dns->base,
+        .routes = dns->routes,
+        .search = &dns->search,
+        .sandbox = sandbox,
+        .policy = policy,
+        .recorder = recorder,
+        .cache = dns_cache_new(dns->upstream),
+    };
+    if (!client->cache)
+        return NULL;
+
+    HASH_ADD(hh, dns->clients, sandbox, sizeof(client->sandbox), client);
+    return MOVE(client);
+}
+
+void dns_client_free(struct dns_client *client)
+{
+    if (!client)
+        return;
+
+    client->is_leaving = true;
+    dns_query_end_all(client);
+    serve_datagrams(client->dns, DATAGRAMS_FOR_LAST_TURN);
+    dns_stream_end_all(client);
+
+    HASH_DELETE(hh, client->dns->clients, client);
+    dns_cache_free(client->cache);
+    free(client);
+}
