@@ -17,9 +17,13 @@ def require(present: object, reason: str) -> None:
     pytest.skip(reason)
 
 
-def open_lab(release: bool = False) -> Lab:
+def require_lab() -> None:
     missing = missing_prerequisite()
     require(not missing, str(missing))
+
+
+def open_lab(release: bool = False) -> Lab:
+    require_lab()
     return Lab(release)
 
 
