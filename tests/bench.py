@@ -1,0 +1,75 @@
+"""`make bench`: start-up time beside bare bubblewrap, and a large download through the proxy."""
+
+import os
+import platform
+import ssl
+import statistics
+import sys
+from pathlib import Path
+
+from tests.lab import Lab, Running, missing_prerequisite, python
+
+WARM_UP_RUNS = 5
+RUNS = 100
+DOWNLOAD_SIZE = 1 << 30
+BARE_BUBBLEWRAP = "bwrap --unshare-all --ro-bind / / --dev /dev --proc /proc true"
+
+# It runs on the node, so that entering the lab is not part of the time.
+TIME_RUNS = """
+    import subprocess, sys, time
+    for _ in range(int(sys.argv[1])):
+        start = time.perf_counter()
+        subprocess.run(sys.argv[2:], check=True)
+        print(time.perf_counter() - start)
+"""
+DOWNLOAD = f"""
+    curl -sSf -o /dev/null -w '%{{size_download}} %{{time_total}}\\n' \\
+        https://api.test/bytes/{DOWNLOAD_SIZE} && cat
+"""
+
+
+def trust_system_roots_too(lab: Lab) -> int:
+    """A bundle of one certificate would flatter both time and memory. Returns the new count."""
+    roots = Path(ssl.get_default_verify_paths().openssl_cafile).read_bytes() + lab.authority.pem
+    lab.ca_file.write_bytes(roots)
+    return roots.count(b"BEGIN CERTIFICATE")
+
+
+def report_start_up(lab: Lab, label: str, *command: str | Path) -> None:
+    result = lab.spawn(python(TIME_RUNS, WARM_UP_RUNS + RUNS, *command)).wait(timeout=600).ok()
+    times = [float(seconds) * 1000 for seconds in result.stdout.split()[WARM_UP_RUNS:]]
+    p95 = statistics.quantiles(times, n=20)[-1]
+    print(f"  {label:24} median {statistics.median(times):6.1f} ms   p95 {p95:6.1f} ms")
+
+
+def report_download(label: str, running: Running, through_proxy: bool) -> None:
+    size, seconds = map(float, running.read_line().split())
+    assert size == DOWNLOAD_SIZE, running.wait()
+    line = f"  {label:24} {seconds:6.2f} s   {size / seconds / 1e6:5.0f} MB/s"
+    if through_proxy:
+        line += f"   proxy's peak RSS {running.peak_memory('proxy') / 1e6:.1f} MB"
+    running.wait().ok()
+    print(line)
+
+
+def main() -> None:
+    if missing := missing_prerequisite():
+        sys.exit(f"bench: {missing}")
+
+    with Lab(release=True) as lab:
+        roots = trust_system_roots_too(lab)
+        print(f"Linux {platform.release()}, {os.cpu_count()} cores, {roots} root certificates")
+
+        print(f"Start to exit, {RUNS} runs")
+        report_start_up(lab, "bare bubblewrap", *BARE_BUBBLEWRAP.split())
+        report_start_up(lab, "keyweir run -- true", lab.binary, "run", "--", "true")
+
+        print("1 GiB over HTTPS, with curl")
+        lab.origin("api.test")
+        report_download("without keyweir", lab.spawn(DOWNLOAD), through_proxy=False)
+        confined = lab.start(DOWNLOAD, "--secret", "TOKEN@api.test", env={"TOKEN": "bench-token"})
+        report_download("through keyweir", confined, through_proxy=True)
+
+
+if __name__ == "__main__":
+    main()
