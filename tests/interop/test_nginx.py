@@ -1,0 +1,135 @@
+"""A real nginx as the origin."""
+
+import gzip
+import hashlib
+import json
+from contextlib import closing
+
+import pytest
+
+from tests.interop import apt
+from tests.lab import Running, pattern, pattern_sha256, wait_until
+
+TEXT = "".join(f"line {number}\n" for number in range(200_000))
+UPLOAD_SIZE = 256 << 20
+
+CONFIGURATION = """
+    daemon off;
+    master_process off;
+    user root;
+    pid nginx.pid;
+    error_log stderr warn;
+    events {}
+    http {
+        log_format facts escape=json '{"connection": $connection, "status": $status, '
+            '"authorization": "$http_authorization", "encoding": "$sent_http_transfer_encoding"}';
+        access_log access.log facts;
+        client_body_temp_path temporary;
+        fastcgi_temp_path temporary;
+        proxy_temp_path temporary;
+        scgi_temp_path temporary;
+        uwsgi_temp_path temporary;
+
+        server {
+            listen 443 ssl;
+            listen [::]:443 ssl;
+            ssl_certificate server.pem;
+            ssl_certificate_key server.pem;
+            root files;
+            client_max_body_size 0;
+            dav_methods PUT;
+            gzip on;
+            gzip_types text/plain;
+
+            # Server-side includes hide the length, so the response is chunked.
+            location /chunked/ { alias files/; ssi on; ssi_types *; }
+            location /three-at-most/ { alias files/; keepalive_requests 3; }
+        }
+    }
+"""
+
+
+class Nginx:
+    def __init__(self, lab, secret):
+        self.lab, self.secret = lab, secret
+        self.folder = lab.folder / "nginx"
+        self.files = self.folder / "files"
+        lab.host("nginx.test")
+        lab.write(self.folder / "nginx.conf", CONFIGURATION)
+        lab.write(self.folder / "server.pem", lab.authority.issue(["nginx.test"]))
+        lab.write(self.files / "small.txt", "small\n")
+        lab.write(self.files / "large.txt", TEXT)
+
+        # Installing the package would start a web server on this machine.
+        binary = apt.unpacked("nginx", lambda: ["nginx"]) / "usr/sbin/nginx"
+        command = [binary, "-p", self.folder, "-c", "nginx.conf", "-e", "stderr"]
+        env = lab.environment()
+        server = lab.enter_context(closing(Running(lab.world.command(command), env, None)))
+        wait_until(lambda: (self.folder / "nginx.pid").exists() or server.stderr.ended, "nginx")
+        assert not server.stderr.ended, server.wait()
+
+    def run(self, script):
+        flags = ("--secret", "TOKEN@nginx.test")
+        return self.lab.run(script, *flags, env={"TOKEN": self.secret}).ok()
+
+    def log(self, count):
+        """nginx's account of the requests, each of which must have had the real credential."""
+        path = self.folder / "access.log"
+        wait_until(lambda: path.read_text().count("\n") >= count, f"{count} lines of log")
+        entries = [json.loads(line) for line in path.read_text().splitlines()]
+        assert [entry["authorization"] for entry in entries] == [f"Bearer {self.secret}"] * count
+        return entries
+
+
+@pytest.fixture
+def nginx(lab, secret):
+    return Nginx(lab, secret)
+
+
+def test_requests_share_a_connection(nginx):
+    curl = "curl -sSf 'https://nginx.test/small.txt?[1-10]'"
+
+    assert nginx.run(f"{curl} && {curl}").stdout == "small\n" * 20
+    assert len({entry["connection"] for entry in nginx.log(20)}) == 1
+
+
+def test_requests_go_on_when_nginx_ends_a_connection(nginx):
+    result = nginx.run("curl -sSf 'https://nginx.test/three-at-most/small.txt?[1-9]'")
+
+    assert result.stdout == "small\n" * 9
+    assert len({entry["connection"] for entry in nginx.log(9)}) == 3
+
+
+def test_a_chunked_response_arrives_whole(nginx):
+    nginx.run("curl -sSf -o received https://nginx.test/chunked/large.txt")
+
+    assert (nginx.lab.workspace / "received").read_bytes() == TEXT.encode()
+    assert nginx.log(1)[0]["encoding"] == "chunked"
+
+
+def test_a_gzipped_response_stays_gzipped(nginx):
+    nginx.run("curl -sSf -H 'Accept-Encoding: gzip' -o received https://nginx.test/large.txt")
+
+    assert gzip.decompress((nginx.lab.workspace / "received").read_bytes()) == TEXT.encode()
+
+
+def test_responses_without_a_body_keep_the_connection_in_step(nginx):
+    each = "-sS -o /dev/null -w '%{http_code} %{size_download}\\n' https://nginx.test/large.txt"
+    options = ["--head", "-H 'If-None-Match: *'", "--range 10-19", ""]
+
+    result = nginx.run("curl " + " --next ".join(f"{option} {each}" for option in options))
+
+    assert result.stdout == f"200 0\n304 0\n206 10\n200 {len(TEXT)}\n"
+    assert len({entry["connection"] for entry in nginx.log(4)}) == 1
+
+
+@pytest.mark.parametrize("source", ["upload", "- <upload"], ids=["with_length", "chunked"])
+def test_a_large_upload_arrives_whole(nginx, source):
+    with open(nginx.lab.workspace / "upload", "wb") as file:
+        file.writelines(pattern(UPLOAD_SIZE))
+
+    nginx.run(f"curl -sSf https://nginx.test/stored -T {source}")
+
+    with open(nginx.files / "stored", "rb") as file:
+        assert hashlib.file_digest(file, "sha256").hexdigest() == pattern_sha256(UPLOAD_SIZE)
+    assert nginx.log(1)[0]["status"] == 201
