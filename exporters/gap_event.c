@@ -1,0 +1,65 @@
+#include <inttypes.h>
+
+#include "exporters/events.h"
+#include "exporters/ocsf.h"
+#include "userspace/base/clock.h"
+
+#define ACTIVITY_CREATE 1
+
+static const struct {
+    const char *word;
+    const char *phrase;
+} causes[GAP_CAUSE_COUNT] = {
+    [GAP_RING_FULL] = {"ring_full", "the kernel's buffer was full"},
+    [GAP_PROXY_BACKLOG] = {"proxy_backlog", "the proxy's queue was full"},
+    [GAP_PROXY_LOST] = {"proxy_lost", "the proxy stopped"},
+    [GAP_MALFORMED] = {"malformed", "a record was not well formed"},
+    [GAP_WRITE_FAILED] = {"write_failed", "the record could not be written"},
+    [GAP_COUNTERS_UNREADABLE] = {"counters_unreadable", "the kernel's count of loss is gone"},
+};
+
+static int write_gap(struct trail *trail, enum gap_cause cause)
+{
+    const struct gap *gap = &trail->gaps[cause];
+    const struct ocsf_heading heading = {
+        .code = "finding.gap",
+        .class = OCSF_FINDING,
+        .activity = ACTIVITY_CREATE,
+        .activity_name = "Create",
+        .severity = OCSF_MEDIUM,
+        .time = clock_now(),
+    };
+    struct buffer *out = ocsf_begin(trail, &heading);
+    struct buffer *message = &trail->outlet->message;
+
+    ocsf_put_finding(trail, "Gap in the record");
+    ocsf_begin_unmapped(trail);
+    json_put_string(out, "cause", causes[cause].word);
+    if (gap->count > 0)
+        json_put_number(out, "lost", gap->count);
+    json_put_flag(out, "size_unknown", gap->is_unbounded);
+
+    if (gap->is_unbounded)
+        buffer_append(message, SLICE("an unknown number of events"));
+    else
+        buffer_format(message, "%" PRIu64 " event%s", gap->count, gap->count == 1 ? "" : "s");
+    buffer_format(message, " went unrecorded: %s", causes[cause].phrase);
+    ocsf_end(trail);
+
+    return trail_try_commit(trail, LOG_KIND_AUDIT);
+}
+
+void gap_event_write(struct trail *trail)
+{
+    for (enum gap_cause cause = 0; cause < GAP_CAUSE_COUNT; cause++) {
+        struct gap *gap = &trail->gaps[cause];
+
+        if ((gap->count == 0 && !gap->is_unbounded) || write_gap(trail, cause) < 0)
+            continue;
+
+        /* The agent heard of a write error when it happened, with its name. */
+        if (cause != GAP_WRITE_FAILED)
+            notices_tell_gap(&trail->notices, gap->count, causes[cause].phrase);
+        *gap = (struct gap){0};
+    }
+}

@@ -1,0 +1,27 @@
+/*
+ * Reads the kernel's ring and the proxy's channel, and merges them by time. An event of the proxy's
+ * waits for the records that are older, so its process is known; and a refused packet waits for
+ * the events that are older, so the lookup that gave its address is.
+ */
+#pragma once
+
+#include <poll.h>
+
+#include "exporters/exporter.h"
+
+#define INTAKE_FD_COUNT 2
+
+struct intake;
+
+/* Call before confinement. Owns `ring` and `channel`. NULL with errno set. */
+struct intake *intake_new(struct exporter *exporter, int ring, int channel);
+void intake_free(struct intake *intake);
+
+/* What to wait for when intake_step() has returned false. */
+void intake_list_fds(const struct intake *intake, struct pollfd fds[INTAKE_FD_COUNT]);
+
+/* Hands the exporter a bounded number of items. True if more may be waiting. */
+bool intake_step(struct intake *intake);
+
+/* Hands it all that is waiting now. It ends even while other sandboxes keep the sources busy. */
+void intake_drain(struct intake *intake);

@@ -1,0 +1,114 @@
+#include <jansson.h>
+
+#include "exporters/events.h"
+#include "exporters/ocsf.h"
+#include "userspace/base/clock.h"
+
+#define ACTIVITY_START 3
+#define ACTIVITY_STOP 4
+
+DEFINE_AUTO(document, json_t *, json_decref)
+
+static const struct {
+    const char *word;
+    const char *phrase;
+} endings[ENDING_COUNT] = {
+    [ENDING_EXITED] = {"exited", "its command"},
+    [ENDING_NOT_STARTED] = {"not_started", "its command did not start"},
+    [ENDING_FAILED] = {"failed", "one of keyweir's processes stopped"},
+};
+
+static void put_sandbox(struct trail *trail)
+{
+    struct buffer *out = &trail->outlet->line;
+
+    json_begin_object(out, "app");
+    json_put_string(out, "name", trail->name);
+    json_put_string(out, "uid", trail->uid);
+    json_end_object(out);
+
+    json_begin_object(out, "actor");
+    json_begin_object(out, "user");
+    json_put_string(out, "name", trail->creator);
+    json_end_object(out);
+    json_end_object(out);
+
+    ocsf_put_policy(trail);
+}
+
+/* Written afresh, so that it is one line of ASCII however it came. NULL unless it is an object. */
+static char *flatten_object(struct slice text)
+{
+    AUTO(document) json_t *object = json_loadb(text.data, text.size, JSON_REJECT_DUPLICATES, NULL);
+
+    return json_is_object(object) ? json_dumps(object, JSON_COMPACT | JSON_ENSURE_ASCII) : NULL;
+}
+
+int lifecycle_event_write_attach(struct trail *trail, struct slice coverage, struct diag *diag)
+{
+    const struct ocsf_heading heading = {
+        .code = "sandbox.attach",
+        .class = OCSF_LIFECYCLE,
+        .activity = ACTIVITY_START,
+        .activity_name = "Start",
+        .time = trail->attach_time,
+    };
+    AUTO_FREE char *object = flatten_object(coverage.size > 0 ? coverage : SLICE("{}"));
+    if (!object)
+        return diag_fail(diag, -EINVAL, "the sandbox's coverage is not a JSON object");
+
+    struct buffer *out = ocsf_begin(trail, &heading);
+    put_sandbox(trail);
+    ocsf_begin_unmapped(trail);
+    json_put_raw(out, "coverage", slice_of(object));
+    buffer_format(&trail->outlet->message, "sandbox %s started for %s", trail->name,
+                  trail->creator);
+    ocsf_end(trail);
+
+    trail_commit(trail, LOG_KIND_LIFECYCLE);
+    return 0;
+}
+
+static void put_summary(struct buffer *out, const struct sandbox_summary *summary)
+{
+    json_begin_object(out, "summary");
+    json_put_number(out, "events", summary->events + 1); /* with this one */
+    json_put_number(out, "lost", summary->lost);
+    json_put_number(out, "execs", summary->execs);
+    json_put_number(out, "file_writes", summary->file_writes);
+    json_put_number(out, "lookups", summary->lookups);
+    json_put_number(out, "requests", summary->requests);
+    json_put_number(out, "credentials_lent", summary->credentials_lent);
+    json_put_number(out, "denials", summary->denials);
+    json_end_object(out);
+}
+
+void lifecycle_event_write_detach(struct trail *trail, const struct sandbox_ending *ending)
+{
+    const struct ocsf_heading heading = {
+        .code = "sandbox.detach",
+        .class = OCSF_LIFECYCLE,
+        .activity = ACTIVITY_STOP,
+        .activity_name = "Stop",
+        .severity = ending->cause == ENDING_FAILED ? OCSF_HIGH : OCSF_INFORMATIONAL,
+        .time = clock_now(),
+    };
+    struct buffer *out = ocsf_begin(trail, &heading);
+
+    put_sandbox(trail);
+    json_put_number(out, "duration",
+                    (heading.time - trail->attach_time) / NANOSECONDS_PER_MILLISECOND);
+
+    ocsf_begin_unmapped(trail);
+    json_put_string(out, "cause", endings[ending->cause].word);
+    buffer_format(&trail->outlet->message, "sandbox %s ended: %s", trail->name,
+                  endings[ending->cause].phrase);
+    if (ending->cause == ENDING_EXITED)
+        ocsf_put_ending(trail, ending->wait_status);
+    json_put_number(out, "cpu_microseconds", ending->cpu_microseconds);
+    json_put_number(out, "dropped_packets", trail->kernel.dropped_packets);
+    put_summary(out, &trail->summary);
+    ocsf_end(trail);
+
+    trail_commit(trail, LOG_KIND_LIFECYCLE);
+}

@@ -1,0 +1,150 @@
+#include "exporters/notices.h"
+
+#include "userspace/base/clock.h"
+#include "userspace/base/random.h"
+#include "userspace/base/table.h"
+
+#define ATTEMPT_NANOSECONDS (5 * NANOSECONDS_PER_SECOND)
+
+enum attempt_step {
+    STEP_CONNECT = 1,
+    STEP_REQUEST = 2,
+    STEP_LOOKUP_A = 4,
+    STEP_LOOKUP_AAAA = 8,
+    STEP_LOOKUP_OTHER = 16,
+};
+
+/* Keyed, so that a sandbox cannot make one denial pass for another. */
+static uint64_t mix(uint64_t hash, struct slice bytes)
+{
+    static uint64_t secret;
+
+    if (secret == 0)
+        random_fill(&secret, sizeof(secret));
+    return table_hash_with((const uint64_t[]){secret, hash}, bytes.data, bytes.size);
+}
+
+/* The same for a connect and its requests, and for the lookups of one name. */
+static uint64_t hash_destination(const struct audit_event *event)
+{
+    const struct event_facts *facts = &event->facts;
+    bool is_lookup = facts->kind == EVENT_DNS;
+    bool is_packet = facts->from_kernel;
+    const uint16_t traits[] = {is_lookup, facts->action, facts->reason, is_lookup ? 0 : facts->port,
+                               is_packet ? facts->protocol : 0};
+    uint64_t hash = mix(0, SLICE_OF_OBJECT(traits));
+
+    if (event->text[EVENT_HOST].size == 0)
+        return mix(hash, SLICE_OF_OBJECT(facts->destination));
+    return mix(hash, event->text[EVENT_HOST]);
+}
+
+static uint64_t hash_request(uint64_t destination, const struct audit_event *event)
+{
+    struct slice query = event->text[EVENT_TARGET];
+    struct slice path;
+
+    slice_cut(&query, '?', &path);
+    return mix(mix(destination, event->text[EVENT_METHOD]), path);
+}
+
+static bool was_told(const struct notices *notices, uint64_t hash)
+{
+    for (size_t i = 0; i < notices->told_count; i++) {
+        if (notices->told[i] == hash)
+            return true;
+    }
+    return false;
+}
+
+bool event_is_violation(const struct audit_event *event)
+{
+    return event->facts.action == EVENT_DENIED && event->facts.reason != REASON_SEARCH_EXPANSION;
+}
+
+static bool is_failure(const struct audit_event *event)
+{
+    enum reason reason = event->facts.reason;
+
+    return event->facts.action == EVENT_ALLOWED && reason != REASON_ALLOWED &&
+           reason != REASON_CLIENT_GONE && reason != REASON_SEARCH_EXPANSION;
+}
+
+static bool queue_gap(struct notices *notices, uint64_t count, const char *detail)
+{
+    struct audit_event gap = {
+        .sandbox = notices->sandbox,
+        .facts = {.kind = EVENT_GAP, .time = clock_now(), .count = count},
+        .text[EVENT_DETAIL] = slice_of(detail),
+    };
+
+    return event_queue_push(notices->queue, &gap) == 0;
+}
+
+void notices_consider(struct notices *notices, const struct audit_event *event)
+{
+    if (notices->has_overflowed || !(event_is_violation(event) || is_failure(event)))
+        return;
+
+    uint64_t hash = hash_destination(event);
+    if (was_told(notices, hash))
+        return;
+
+    /* A host that fails, fails for every path. */
+    if (event->facts.kind == EVENT_HTTP && event_is_violation(event)) {
+        hash = hash_request(hash, event);
+        if (was_told(notices, hash))
+            return;
+    }
+
+    if (notices->told_count == NOTICES_MAX_DISTINCT)
+        notices->has_overflowed =
+            queue_gap(notices, 0, "further denials are counted and recorded, but not shown");
+    else if (event_queue_push(notices->queue, event) == 0)
+        notices->told[notices->told_count++] = hash;
+}
+
+void notices_tell_gap(struct notices *notices, uint64_t count, const char *detail)
+{
+    if (notices->gap_count < NOTICES_MAX_GAPS)
+        notices->gap_count += queue_gap(notices, count, detail);
+    else if (notices->gap_count == NOTICES_MAX_GAPS)
+        notices->gap_count += queue_gap(notices, 0, "further gaps are counted, but not shown");
+}
+
+static enum attempt_step step_of(const struct audit_event *event)
+{
+    if (event->facts.kind != EVENT_DNS)
+        return event->facts.kind == EVENT_CONNECT ? STEP_CONNECT : STEP_REQUEST;
+    if (slice_equal(event->text[EVENT_METHOD], SLICE("A")))
+        return STEP_LOOKUP_A;
+    return slice_equal(event->text[EVENT_METHOD], SLICE("AAAA")) ? STEP_LOOKUP_AAAA
+                                                                 : STEP_LOOKUP_OTHER;
+}
+
+static bool are_close(uint64_t left, uint64_t right)
+{
+    return (left > right ? left - right : right - left) <= ATTEMPT_NANOSECONDS;
+}
+
+bool notices_start_attempt(struct notices *notices, const struct audit_event *event)
+{
+    struct attempt latest = {
+        .subject = mix(hash_destination(event), SLICE_OF_OBJECT(event->facts.actor.key)),
+        .time = event->facts.time,
+        .steps = step_of(event),
+    };
+
+    for (size_t i = 0; latest.steps != STEP_CONNECT && i < NOTICES_RECENT_ATTEMPTS; i++) {
+        struct attempt *attempt = &notices->attempts[i];
+
+        if (attempt->subject == latest.subject && !(attempt->steps & latest.steps) &&
+            are_close(attempt->time, latest.time)) {
+            attempt->steps |= latest.steps;
+            return false;
+        }
+    }
+
+    notices->attempts[notices->attempt_count++ % NOTICES_RECENT_ATTEMPTS] = latest;
+    return true;
+}

@@ -1,0 +1,38 @@
+/* Which of one sandbox's events the agent should tell the user about, and which are one attempt. */
+#pragma once
+
+#include "exporters/event_queue.h"
+
+#define NOTICES_MAX_DISTINCT 256
+#define NOTICES_MAX_GAPS 16
+#define NOTICES_RECENT_ATTEMPTS 64
+
+struct attempt {
+    uint64_t subject; /* a hash of the process, host and reason */
+    uint64_t time;
+    unsigned steps;
+};
+
+/* Zero but for `queue` and `sandbox` at the start. */
+struct notices {
+    struct event_queue *queue; /* to the agent */
+    uint32_t sandbox;
+    uint64_t told[NOTICES_MAX_DISTINCT]; /* hashes */
+    size_t told_count;
+    size_t gap_count;
+    bool has_overflowed;
+    struct attempt attempts[NOTICES_RECENT_ATTEMPTS];
+    size_t attempt_count;
+};
+
+/* A denial that is not just a resolver trying its search domains. */
+bool event_is_violation(const struct audit_event *event);
+
+/* Queues the event, which must be redacted, if it is the first such denial or failure. */
+void notices_consider(struct notices *notices, const struct audit_event *event);
+
+/* `count` is 0 if it is not known. */
+void notices_tell_gap(struct notices *notices, uint64_t count, const char *detail);
+
+/* False for a denial that goes with a recent one: AAAA after A, or a 403 after its connect. */
+bool notices_start_attempt(struct notices *notices, const struct audit_event *event);

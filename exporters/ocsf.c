@@ -1,0 +1,212 @@
+#include "exporters/ocsf.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/wait.h>
+
+#include "exporters/record.h"
+#include "userspace/base/clock.h"
+#include "userspace/base/version.h"
+
+#define CLASSES_PER_CATEGORY 1000
+#define TYPES_PER_CLASS 100
+#define UID_SIZE (TRAIL_MAX_TEXT_SIZE + sizeof(":lifecycle:18446744073709551615"))
+
+#define FIXED_METADATA \
+    "\"version\":\"1.8.0\",\"log_version\":\"" EVENT_FORMAT_VERSION "\"," \
+    "\"profiles\":[\"host\",\"container\",\"security_control\"]," \
+    "\"product\":{\"name\":\"keyweir\",\"vendor_name\":\"keyweir\"," \
+    "\"version\":\"" KEYWEIR_VERSION "\"}"
+
+static const char *const log_names[LOG_KIND_COUNT] = {"audit", "lifecycle"};
+
+static void put_event_uid(struct trail *trail, enum log_kind log)
+{
+    char uid[UID_SIZE];
+
+    snprintf(uid, sizeof(uid), "%s:%s:%" PRIu64, trail->uid, log_names[log],
+             trail->sequences[log] + 1);
+    json_put_string(&trail->outlet->line, "uid", uid);
+}
+
+static void put_metadata(struct trail *trail, const struct ocsf_heading *heading)
+{
+    struct buffer *out = &trail->outlet->line;
+    enum log_kind log = heading->class == OCSF_LIFECYCLE ? LOG_KIND_LIFECYCLE : LOG_KIND_AUDIT;
+
+    json_begin_object(out, "metadata");
+    json_put_string(out, "event_code", heading->code);
+    json_put_string(out, "correlation_uid", trail->uid);
+    json_put_string(out, "log_name", log_names[log]);
+    json_put_number(out, "sequence", trail->sequences[log] + 1);
+    put_event_uid(trail, log);
+    json_put_flag(out, "is_truncated", heading->is_truncated);
+    json_put_raw(out, "tags", buffer_slice(&trail->tags));
+    json_put_raw(out, NULL, SLICE(FIXED_METADATA));
+    json_end_object(out);
+}
+
+struct buffer *ocsf_begin(struct trail *trail, const struct ocsf_heading *heading)
+{
+    struct buffer *out = &trail->outlet->line;
+
+    buffer_truncate(out, 0);
+    buffer_truncate(&trail->outlet->message, 0);
+
+    json_begin_object(out, NULL);
+    ocsf_put_time(trail, "time", heading->time);
+    json_put_number(out, "category_uid", heading->class / CLASSES_PER_CATEGORY);
+    json_put_number(out, "class_uid", heading->class);
+    json_put_number(out, "type_uid", heading->class * TYPES_PER_CLASS + heading->activity);
+    json_put_number(out, "activity_id", heading->activity);
+    json_put_string(out, "activity_name", heading->activity_name);
+    json_put_number(out, "severity_id", heading->severity ? heading->severity : OCSF_INFORMATIONAL);
+    put_metadata(trail, heading);
+
+    json_begin_object(out, "device");
+    json_put_string(out, "hostname", trail->outlet->hostname);
+    json_put_number(out, "type_id", 0);
+    json_end_object(out);
+    return out;
+}
+
+void ocsf_begin_unmapped(struct trail *trail)
+{
+    json_begin_object(&trail->outlet->line, "unmapped");
+    json_put_string(&trail->outlet->line, "sandbox", trail->name);
+}
+
+void ocsf_end(struct trail *trail)
+{
+    struct buffer *out = &trail->outlet->line;
+
+    json_end_object(out);
+    json_put_text(out, "message", buffer_slice(&trail->outlet->message));
+    buffer_append(out, SLICE("}\n"));
+}
+
+void ocsf_put_time(struct trail *trail, const char *key, uint64_t time)
+{
+    struct outlet *outlet = trail->outlet;
+
+    json_put_number(&outlet->line, key, (outlet->boot_time + time) / NANOSECONDS_PER_MILLISECOND);
+}
+
+void ocsf_begin_file(struct buffer *out, const char *key, struct slice path,
+                     enum ocsf_file_type type)
+{
+    json_begin_object(out, key);
+    json_put_text(out, "path", path);
+    json_put_text(out, "name", record_base_name(path));
+    json_put_number(out, "type_id", type);
+}
+
+static struct slice name_of(const struct process *process)
+{
+    const char *name = process->actor.name;
+
+    return process->program ? process->program->name
+                            : (struct slice){name, strnlen(name, PROCESS_NAME_SIZE)};
+}
+
+static void put_program(struct buffer *out, const struct program *program)
+{
+    json_put_text(out, "cmd_line", program->command_line);
+    ocsf_begin_file(out, "file", program->path, OCSF_FILE_REGULAR);
+    json_put_flag(out, "is_deleted", program->unlinked);
+    json_end_object(out);
+
+    if (program->script.size == 0 && !program->command_line_cut && !program->path_cut)
+        return;
+
+    json_begin_object(out, "xattributes");
+    json_put_optional(out, "script", program->script);
+    json_put_flag(out, "cmd_line_cut", program->command_line_cut);
+    json_put_flag(out, "path_cut", program->path_cut);
+    json_end_object(out);
+}
+
+static void put_process(struct trail *trail, const struct process *process)
+{
+    struct buffer *out = &trail->outlet->line;
+    const struct actor *actor = &process->actor;
+    char text[sizeof("4294967295-18446744073709551615")];
+
+    json_put_number(out, "pid", actor->key.pid);
+    json_put_number(out, "namespace_pid", actor->namespace_pid);
+    snprintf(text, sizeof(text), "%" PRIu32 "-%" PRIu64, actor->key.pid,
+             (uint64_t)actor->key.started);
+    json_put_string(out, "uid", text);
+    json_put_text(out, "name", name_of(process));
+    ocsf_put_time(trail, "created_time", actor->key.started);
+
+    json_begin_object(out, "user");
+    snprintf(text, sizeof(text), "%" PRIu32, actor->uid);
+    json_put_string(out, "uid", text);
+    json_end_object(out);
+
+    if (process->program)
+        put_program(out, process->program);
+}
+
+void ocsf_begin_process(struct trail *trail, const struct lineage *lineage)
+{
+    struct buffer *out = &trail->outlet->line;
+
+    json_begin_object(out, "process");
+    put_process(trail, &lineage->self);
+    if (lineage->parent.actor.key.pid == 0)
+        return;
+
+    json_begin_object(out, "parent_process");
+    put_process(trail, &lineage->parent);
+    json_end_object(out);
+}
+
+void ocsf_put_actor(struct trail *trail, const struct lineage *lineage)
+{
+    struct outlet *outlet = trail->outlet;
+
+    json_begin_object(&outlet->line, "actor");
+    if (lineage->self.actor.key.pid == 0) {
+        json_put_string(&outlet->line, "app_name", trail->name);
+        buffer_append(&outlet->message, SLICE("the sandbox"));
+    } else {
+        ocsf_begin_process(trail, lineage);
+        json_end_object(&outlet->line);
+        buffer_append(&outlet->message, name_of(&lineage->self));
+    }
+    json_end_object(&outlet->line);
+}
+
+void ocsf_put_finding(struct trail *trail, const char *title)
+{
+    struct buffer *out = &trail->outlet->line;
+
+    json_begin_object(out, "finding_info");
+    put_event_uid(trail, LOG_KIND_AUDIT);
+    json_put_string(out, "title", title);
+    json_end_object(out);
+}
+
+void ocsf_put_policy(struct trail *trail)
+{
+    struct buffer *out = &trail->outlet->line;
+
+    json_begin_object(out, "policy");
+    json_put_string(out, "uid", trail->policy_hash);
+    json_end_object(out);
+}
+
+void ocsf_put_ending(struct trail *trail, int wait_status)
+{
+    struct outlet *outlet = trail->outlet;
+
+    if (WIFSIGNALED(wait_status)) {
+        json_put_number(&outlet->line, "signal", WTERMSIG(wait_status));
+        buffer_format(&outlet->message, " was ended by signal %d", WTERMSIG(wait_status));
+    } else {
+        json_put_number(&outlet->line, "exit_code", WEXITSTATUS(wait_status));
+        buffer_format(&outlet->message, " exited with status %d", WEXITSTATUS(wait_status));
+    }
+}

@@ -1,0 +1,300 @@
+/*
+ * Each pass marks bytes to hide, and resumes after whatever it has scanned. So the passes need not
+ * know of each other, and each is linear.
+ */
+#include "exporters/redact.h"
+
+#include <string.h>
+
+#include "exporters/secret_clues.h"
+
+#define BLANKS " \t"
+#define QUOTES "\"'"
+#define WORD_ENDS " \t\r\n\"'`;&|<>)"
+#define BEARER_LEAST_SIZE 8
+
+struct scan {
+    struct slice text;
+    enum redact_syntax syntax;
+    bool *hidden; /* for each byte */
+};
+
+struct span {
+    size_t start;
+    size_t end;
+};
+
+/* NUL past the end, so that the end of the text reads like the end of an argument. */
+static char byte_at(const struct scan *scan, size_t at)
+{
+    return at < scan->text.size ? scan->text.data[at] : '\0';
+}
+
+static bool is_at(const struct scan *scan, size_t at, const char *bytes)
+{
+    return byte_at(scan, at) != '\0' && strchr(bytes, byte_at(scan, at));
+}
+
+static size_t skip_over(const struct scan *scan, size_t at, const char *bytes)
+{
+    while (is_at(scan, at, bytes))
+        at++;
+    return at;
+}
+
+/* Stops at the end of an argument too. */
+static size_t skip_until(const struct scan *scan, size_t at, const char *bytes)
+{
+    while (byte_at(scan, at) != '\0' && !is_at(scan, at, bytes))
+        at++;
+    return at;
+}
+
+static size_t skip_name(const struct scan *scan, size_t at)
+{
+    while (clue_is_alphanumeric(byte_at(scan, at)) || is_at(scan, at, "_-."))
+        at++;
+    return at;
+}
+
+static struct slice text_of(const struct scan *scan, struct span span)
+{
+    return slice_skip(slice_head(scan->text, span.end), span.start);
+}
+
+static size_t hide(struct scan *scan, struct span span)
+{
+    for (size_t i = span.start; i < span.end; i++)
+        scan->hidden[i] = true;
+    return span.end;
+}
+
+static size_t skip_escaped_quote(const struct scan *scan, size_t at)
+{
+    return is_at(scan, at, "\\") && is_at(scan, at + 1, QUOTES) ? at + 1 : at;
+}
+
+/* The word at `at` as a shell or JSON would read it, without its quotes. */
+static struct span find_word(const struct scan *scan, size_t at)
+{
+    size_t opening = skip_escaped_quote(scan, at);
+
+    if (!is_at(scan, opening, QUOTES))
+        return (struct span){at, skip_until(scan, at, WORD_ENDS)};
+
+    const char quote[] = {byte_at(scan, opening), '\0'};
+    size_t end = skip_until(scan, opening + 1, quote);
+    while (opening == at && quote[0] == '"' && is_at(scan, end, quote) &&
+           is_at(scan, end - 1, "\\"))
+        end = skip_until(scan, end + 1, quote);
+    return (struct span){opening + 1, end};
+}
+
+/* The value of the option `name`. It is empty if there is none. */
+static struct span find_option_value(const struct scan *scan, struct span name)
+{
+    struct span value = {name.end, name.end};
+
+    if (is_at(scan, name.end, BLANKS))
+        value = find_word(scan, skip_over(scan, name.end, BLANKS));
+    else if (byte_at(scan, name.end) == '\0' && name.end < scan->text.size)
+        value = (struct span){name.end + 1, skip_until(scan, name.end + 1, "")};
+
+    if (slice_starts_with(text_of(scan, value), SLICE("--")))
+        value.end = value.start;
+    return value;
+}
+
+/* Is it the start of an argument, but for the script that follows a shell's -c or -lc? */
+static bool starts_plain_argument(const struct scan *scan, size_t at)
+{
+    if (scan->syntax != REDACT_ARGV || at < 2 || byte_at(scan, at - 1) != '\0')
+        return false;
+
+    const char *end = memrchr(scan->text.data, '\0', at - 1);
+    size_t start = end ? (size_t)(end + 1 - scan->text.data) : 0;
+    return !is_at(scan, start, "-") || is_at(scan, start + 1, "-") || !is_at(scan, at - 2, "c");
+}
+
+static struct span find_assigned_value(const struct scan *scan, struct span name)
+{
+    size_t start = name.end + 1;
+
+    if (scan->syntax == REDACT_URL)
+        return (struct span){start, skip_until(scan, start, "&")};
+    if (starts_plain_argument(scan, name.start))
+        return (struct span){start, skip_until(scan, start, "")};
+    return find_word(scan, start);
+}
+
+/* What follows the colon of a header or of a JSON member. A scheme such as Bearer stays. */
+static struct span find_field_value(const struct scan *scan, struct span name, size_t colon)
+{
+    size_t start = skip_over(scan, colon + 1, BLANKS);
+    struct span scheme = {start, skip_name(scan, start)};
+    bool is_quoted = name.end == colon && name.start > 0 && is_at(scan, name.start - 1, QUOTES);
+
+    if (clue_is_scheme(text_of(scan, scheme)) && is_at(scan, scheme.end, BLANKS))
+        start = skip_over(scan, scheme.end, BLANKS);
+
+    if (starts_plain_argument(scan, name.start))
+        return (struct span){start, skip_until(scan, start, "")};
+    if (is_quoted && !is_at(scan, start, QUOTES))
+        return (struct span){start, skip_until(scan, start, QUOTES "\n")};
+    return find_word(scan, start);
+}
+
+/* The secret that `name` announces. It is empty, and at the name's end, if there is none. */
+static struct span find_named_secret(const struct scan *scan, struct span name)
+{
+    struct slice text = text_of(scan, name);
+    bool in_url = scan->syntax == REDACT_URL;
+    bool is_oauth_code = in_url && slice_equal(text, SLICE("code"));
+    size_t closing = skip_escaped_quote(scan, name.end);
+    size_t colon = is_at(scan, closing, QUOTES) ? closing + 1 : name.end;
+
+    if (is_at(scan, name.end, "=") && (is_oauth_code || clue_names_secret(text)))
+        return find_assigned_value(scan, name);
+
+    /* With a dot it is a host before its port, or a file before a line number. */
+    if (!in_url && is_at(scan, colon, ":") && slice_find(text, SLICE(".")) < 0 &&
+        clue_names_secret(text))
+        return find_field_value(scan, name, colon);
+
+    if (!in_url && is_at(scan, name.start, "-") && clue_names_secret(text))
+        return find_option_value(scan, name);
+
+    if (slice_equal_nocase(text, SLICE("bearer")) && is_at(scan, name.end, BLANKS)) {
+        struct span token = find_option_value(scan, name);
+
+        if (token.end - token.start >= BEARER_LEAST_SIZE)
+            return token;
+    }
+    return (struct span){name.end, name.end};
+}
+
+/* The USER:PASSWORD of curl's -u and its like, with the value apart or attached. */
+static struct span find_login(const struct scan *scan, struct span name)
+{
+    struct slice text = text_of(scan, name);
+    bool is_short = slice_equal_nocase(slice_head(text, 2), SLICE("-u"));
+    bool is_long = slice_equal(text, SLICE("--user")) || slice_equal(text, SLICE("--proxy-user"));
+    bool ends_cluster = !is_at(scan, name.start + 1, "-") && is_at(scan, name.start, "-") &&
+                        is_at(scan, name.end - 1, "u");
+
+    if (is_long && is_at(scan, name.end, "="))
+        return find_assigned_value(scan, name);
+    if (is_short && text.size > 2)
+        return (struct span){name.start + 2, find_word(scan, name.end).end};
+    if (is_short || is_long || ends_cluster)
+        return find_option_value(scan, name);
+    return (struct span){name.end, name.end};
+}
+
+/* A number before the colon is a user's id before a group's. */
+static bool hide_password(struct scan *scan, struct span login)
+{
+    struct slice password = text_of(scan, login);
+    struct slice user;
+    uint64_t id = 0;
+
+    if (!slice_cut(&password, ':', &user) || slice_to_number(user, UINT32_MAX, &id) ||
+        slice_starts_with(password, SLICE("//")))
+        return false;
+
+    /* Some APIs take the key as the user, with no password. */
+    hide(scan, (struct span){password.size ? login.end - password.size : login.start, login.end});
+    return true;
+}
+
+static void hide_named_secrets(struct scan *scan)
+{
+    for (size_t at = 0; at < scan->text.size;) {
+        struct span name = {at, skip_name(scan, at)};
+
+        at = name.end > at ? hide(scan, find_named_secret(scan, name)) : at + 1;
+    }
+}
+
+static void hide_logins(struct scan *scan)
+{
+    for (size_t at = 0; at < scan->text.size;) {
+        struct span name = {at, skip_name(scan, at)};
+        struct span login = name.end > at ? find_login(scan, name) : (struct span){at, at + 1};
+
+        /* A whole argument that is no login may be a script, with logins of its own. */
+        bool is_argument = login.start > name.end && byte_at(scan, name.end) == '\0';
+        bool is_hidden = name.end > at && hide_password(scan, login);
+        at = is_argument && !is_hidden ? login.start : login.end;
+    }
+}
+
+/* All of it, because the user is often the token. */
+static void hide_user_info(struct scan *scan)
+{
+    for (size_t at = 0; at < scan->text.size; at++) {
+        if (!is_at(scan, at, ":") || !is_at(scan, at + 1, "/") || !is_at(scan, at + 2, "/"))
+            continue;
+
+        size_t start = at + sizeof("://") - 1;
+        size_t end = skip_until(scan, start, "/ \t\r\n");
+        while (end > start && !is_at(scan, end, "@"))
+            end--;
+        hide(scan, (struct span){start, end});
+    }
+}
+
+static void hide_tokens(struct scan *scan)
+{
+    for (size_t at = 0; at < scan->text.size; at++) {
+        bool after_escape =
+            (at >= 3 && is_at(scan, at - 3, "%")) || (at >= 2 && is_at(scan, at - 2, "\\-"));
+
+        if (at > 0 && clue_is_alphanumeric(byte_at(scan, at - 1)) && !after_escape)
+            continue;
+
+        size_t size = clue_measure_token(slice_skip(scan->text, at));
+        if (size > 0)
+            at = hide(scan, (struct span){at, at + size});
+    }
+}
+
+/* From the first line of a PEM key to its last, or to the end of the argument. */
+static void hide_private_keys(struct scan *scan)
+{
+    const struct slice label_end = SLICE("PRIVATE KEY-----");
+
+    for (size_t at = 0; at < scan->text.size;) {
+        ptrdiff_t offset = slice_find(slice_skip(scan->text, at), label_end);
+        if (offset < 0)
+            return;
+
+        struct span key = {at + (size_t)offset + label_end.size, 0};
+        for (key.end = key.start; byte_at(scan, key.end) != '\0'; key.end++) {
+            if (slice_starts_with(slice_skip(scan->text, key.end), SLICE("-----END")))
+                break;
+        }
+        hide(scan, key);
+        at = skip_until(scan, key.end, "\n\\\"'");
+    }
+}
+
+void redact(struct buffer *out, struct slice text, enum redact_syntax syntax)
+{
+    bool hidden[REDACT_MAX_SIZE];
+    struct scan scan = {slice_head(text, REDACT_MAX_SIZE), syntax, hidden};
+
+    memset(hidden, 0, scan.text.size);
+    hide_named_secrets(&scan);
+    hide_user_info(&scan);
+    hide_tokens(&scan);
+    hide_private_keys(&scan);
+    if (syntax != REDACT_URL)
+        hide_logins(&scan);
+
+    for (struct span run = {0, 0}; run.start < scan.text.size; run.start = run.end) {
+        while (run.end < scan.text.size && hidden[run.end] == hidden[run.start])
+            run.end++;
+        buffer_append(out, hidden[run.start] ? SLICE(REDACTED) : text_of(&scan, run));
+    }
+}

@@ -1,0 +1,15 @@
+/* What gives a secret away: the name beside it, or its own shape. */
+#pragma once
+
+#include "userspace/base/slice.h"
+
+bool clue_is_alphanumeric(char byte);
+
+/* Of an option, a variable, a header or a parameter: --api-key, PGPASSWORD, authToken. */
+bool clue_names_secret(struct slice name);
+
+/* Bearer, Basic and their like. */
+bool clue_is_scheme(struct slice word);
+
+/* The size of the token with a well-known prefix that starts `text`, or 0. */
+size_t clue_measure_token(struct slice text);

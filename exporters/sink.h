@@ -1,0 +1,36 @@
+/* Where finished events go. Each kind of sink embeds a struct sink as its first member. */
+#pragma once
+
+#include "userspace/base/auto.h"
+#include "userspace/base/slice.h"
+
+#define SINK_LINE_MAX_SIZE (1024 * 1024)
+
+enum log_kind {
+    LOG_KIND_AUDIT,
+    LOG_KIND_LIFECYCLE,
+    LOG_KIND_COUNT,
+};
+
+struct sink_line {
+    uint32_t sandbox;
+    struct slice uid; /* the sandbox's */
+    enum log_kind log;
+    uint64_t sequence;
+    struct slice text; /* one JSON object and its line end */
+};
+
+struct sink {
+    const char *name; /* as it reads in "cannot write NAME" */
+
+    /* A line that it takes, it delivers in order or keeps. One that it refuses leaves no trace. */
+    int (*take)(struct sink *sink, const struct sink_line *line);
+
+    /* Zero once every line that it took is delivered. After an error, call it again later. */
+    int (*flush)(struct sink *sink);
+
+    /* How many of a sandbox's lines it has taken and not delivered. */
+    size_t (*count_waiting)(const struct sink *sink, uint32_t sandbox);
+
+    void (*free)(struct sink *sink);
+};

@@ -1,0 +1,167 @@
+#include "exporters/traffic.h"
+
+#include "exporters/events.h"
+#include "exporters/redact.h"
+#include "userspace/policy/hint.h"
+
+#define HTTP_PORT 80
+
+_Static_assert(EVENT_TEXT_MAX_SIZE <= REDACT_MAX_SIZE, "all of a text is redacted");
+
+/* A hint and a parser's complaint may quote the request. */
+static const struct {
+    enum event_text text;
+    enum redact_syntax syntax;
+} redacted_texts[] = {
+    {EVENT_TARGET, REDACT_URL},  {EVENT_METHOD, REDACT_TEXT}, {EVENT_USER_AGENT, REDACT_TEXT},
+    {EVENT_DETAIL, REDACT_TEXT}, {EVENT_HINT, REDACT_TEXT},
+};
+
+#define REDACTED_TEXTS_SIZE (ARRAY_SIZE(redacted_texts) * REDACT_RESULT_SIZE)
+
+/* Points the event's texts into `storage`. */
+static void redact_event(struct audit_event *event, struct buffer *storage)
+{
+    size_t ends[ARRAY_SIZE(redacted_texts)];
+
+    for (size_t i = 0; i < ARRAY_SIZE(redacted_texts); i++) {
+        redact(storage, event->text[redacted_texts[i].text], redacted_texts[i].syntax);
+        ends[i] = storage->size;
+    }
+
+    for (size_t i = 0; i < ARRAY_SIZE(redacted_texts); i++) {
+        struct slice upto = slice_head(buffer_slice(storage), ends[i]);
+
+        event->text[redacted_texts[i].text] = slice_skip(upto, i > 0 ? ends[i - 1] : 0);
+    }
+}
+
+static void count(struct trail *trail, const struct audit_event *event)
+{
+    struct sandbox_summary *summary = &trail->summary;
+
+    if (event->facts.action == EVENT_DENIED) {
+        if (event_is_violation(event) && notices_start_attempt(&trail->notices, event))
+            summary->denials++;
+    } else if (event->facts.kind == EVENT_DNS) {
+        summary->lookups++;
+    } else if (event->facts.kind != EVENT_CONNECT) {
+        summary->requests++;
+        summary->credentials_lent += event->text[EVENT_CREDENTIAL].size > 0;
+    }
+}
+
+static void publish(struct trail *trail, const struct audit_event *event)
+{
+    count(trail, event);
+    notices_consider(&trail->notices, event);
+    network_event_write(trail, event);
+}
+
+static void write_oldest_intent(struct trail *trail)
+{
+    publish(trail, &trail->intents.first->event);
+    event_queue_remove(&trail->intents, trail->intents.first);
+    trail->intents_written_early++;
+}
+
+static void hold_intent(struct trail *trail, const struct audit_event *event)
+{
+    if (trail->intents.count == TRAFFIC_MAX_INTENTS)
+        write_oldest_intent(trail);
+
+    if (event_queue_push(&trail->intents, event) < 0) {
+        publish(trail, event);
+        trail->intents_written_early++;
+    }
+}
+
+static void take_outcome(struct trail *trail, const struct audit_event *event)
+{
+    struct queued_event *intent = NULL;
+
+    DL_SEARCH_SCALAR(trail->intents.first, intent, event.facts.exchange, event->facts.exchange);
+    if (intent)
+        event_queue_remove(&trail->intents, intent);
+
+    if (intent || trail->intents_written_early == 0) {
+        publish(trail, event);
+        return;
+    }
+
+    /* The request was counted with its intent. */
+    trail->intents_written_early--;
+    notices_consider(&trail->notices, event);
+    network_event_write(trail, event);
+}
+
+void traffic_take_event(struct trail *trail, const struct audit_event *event)
+{
+    AUTO_BUFFER struct buffer storage = BUFFER(REDACTED_TEXTS_SIZE);
+    struct audit_event clean = *event;
+    enum event_kind kind = event->facts.kind;
+
+    clean.facts.from_kernel = false;
+    redact_event(&clean, &storage);
+    if (kind == EVENT_DNS)
+        answer_table_learn(&trail->answers, event->text[EVENT_HOST], event->text[EVENT_ANSWERS]);
+
+    if (kind == EVENT_GAP)
+        trail_count_loss(trail, GAP_PROXY_BACKLOG, event->facts.count);
+    else if (kind == EVENT_FOREIGN_CREDENTIAL)
+        network_event_write(trail, &clean);
+    else if (kind == EVENT_HTTP_INTENT)
+        hold_intent(trail, &clean);
+    else if (kind == EVENT_HTTP && event->facts.exchange != 0)
+        take_outcome(trail, &clean);
+    else
+        publish(trail, &clean);
+}
+
+static void write_hint(const struct denial_record *record, const struct hostname *host,
+                       struct buffer *out)
+{
+    const struct destination destination = {
+        .host = host ? *host : hostname_from_address(&record->destination),
+        .port = record->port,
+        .protocol = record->port == HTTP_PORT ? PROTOCOL_HTTP : PROTOCOL_HTTPS,
+    };
+
+    policy_hint(&(struct denial){.reason = record->reason, .destination = &destination}, out);
+}
+
+void traffic_take_denial(struct trail *trail, const struct denial_record *record)
+{
+    AUTO_BUFFER struct buffer hint = BUFFER(EVENT_TEXT_MAX_SIZE);
+    const struct hostname *host = answer_table_find(&trail->answers, &record->destination);
+
+    if (record->protocol == IPPROTO_TCP && record->port != 0)
+        write_hint(record, host, &hint);
+
+    const struct event_facts facts = {
+        .time = record->header.time,
+        .actor = record->header.actor,
+        .destination = record->destination,
+        .port = record->port,
+        .kind = EVENT_CONNECT,
+        .action = EVENT_DENIED,
+        .reason = record->reason,
+        .protocol = record->protocol,
+        .from_kernel = true,
+    };
+    const struct audit_event event = {
+        .sandbox = trail->id,
+        .facts = facts,
+        .text[EVENT_HOST] = host ? hostname_slice(host) : SLICE(""),
+        .text[EVENT_RULE] = SLICE(RULE_DEFAULT),
+        .text[EVENT_HINT] = buffer_slice(&hint),
+    };
+
+    publish(trail, &event);
+}
+
+void traffic_write_intents(struct trail *trail)
+{
+    while (trail->intents.first)
+        write_oldest_intent(trail);
+}

@@ -1,0 +1,150 @@
+#include "exporters/trail.h"
+
+#include "exporters/json.h"
+#include "userspace/base/clock.h"
+
+static void render_tags(struct buffer *out, struct slice labels)
+{
+    json_begin_array(out, NULL);
+    while (labels.size > 0) {
+        struct slice name;
+        struct slice value;
+
+        slice_cut(&labels, '\0', &value);
+        slice_cut(&value, '=', &name);
+        json_begin_object(out, NULL);
+        json_put_text(out, "name", name);
+        json_put_text(out, "value", value);
+        json_end_object(out);
+    }
+    json_end_array(out);
+}
+
+static int check_sizes(const struct message *call, struct diag *diag)
+{
+    if (call->sandbox == 0 || call->parts[EXPORTER_ADD_UID].size == 0)
+        return diag_fail(diag, -EINVAL, "the sandbox has no id");
+
+    for (size_t part = EXPORTER_ADD_UID; part <= EXPORTER_ADD_CREATOR; part++) {
+        if (call->parts[part].size > TRAIL_MAX_TEXT_SIZE)
+            return diag_fail(diag, -E2BIG, "a name or id of the sandbox is longer than %d bytes",
+                             TRAIL_MAX_TEXT_SIZE);
+    }
+
+    if (call->parts[EXPORTER_ADD_LABELS].size > TRAIL_MAX_LABELS_SIZE)
+        return diag_fail(diag, -E2BIG, "the sandbox's labels are longer than %d bytes",
+                         TRAIL_MAX_LABELS_SIZE);
+    return 0;
+}
+
+int trail_new(struct outlet *outlet, const struct message *call, struct trail **out,
+              struct diag *diag)
+{
+    int err = check_sizes(call, diag);
+    if (err < 0)
+        return err;
+
+    AUTO(trail) struct trail *trail = malloc(sizeof(*trail));
+    if (!trail)
+        return diag_error(diag, -ENOMEM, "cannot start the sandbox's record");
+
+    *trail = (struct trail){
+        .id = call->sandbox,
+        .outlet = outlet,
+        .uid = slice_copy(call->parts[EXPORTER_ADD_UID]),
+        .name = slice_copy(call->parts[EXPORTER_ADD_NAME]),
+        .policy_hash = slice_copy(call->parts[EXPORTER_ADD_POLICY_HASH]),
+        .creator = slice_copy(call->parts[EXPORTER_ADD_CREATOR]),
+        .tags = BUFFER(SINK_LINE_MAX_SIZE),
+        .attach_time = clock_now(),
+        .notices = {.queue = &outlet->notices, .sandbox = call->sandbox},
+    };
+    render_tags(&trail->tags, call->parts[EXPORTER_ADD_LABELS]);
+    if (!trail->uid || !trail->name || !trail->policy_hash || !trail->creator || trail->tags.failed)
+        return diag_error(diag, -ENOMEM, "cannot start the sandbox's record");
+
+    *out = MOVE(trail);
+    return 0;
+}
+
+void trail_free(struct trail *trail)
+{
+    process_table_clear(&trail->processes);
+    answer_table_clear(&trail->answers);
+    event_queue_clear(&trail->intents);
+    buffer_free(&trail->tags);
+    free(trail->uid);
+    free(trail->name);
+    free(trail->policy_hash);
+    free(trail->creator);
+    free(trail);
+}
+
+int trail_try_commit(struct trail *trail, enum log_kind log)
+{
+    struct outlet *outlet = trail->outlet;
+    const struct sink_line line = {
+        .sandbox = trail->id,
+        .uid = slice_of(trail->uid),
+        .log = log,
+        .sequence = trail->sequences[log] + 1,
+        .text = buffer_slice(&outlet->line),
+    };
+
+    if (outlet->sink) {
+        int err = outlet->line.failed ? -ENOMEM : outlet->sink->take(outlet->sink, &line);
+        if (err < 0)
+            return err;
+    }
+
+    trail->sequences[log]++;
+    trail->summary.events++;
+    return 0;
+}
+
+void trail_commit(struct trail *trail, enum log_kind log)
+{
+    int err = trail_try_commit(trail, log);
+    if (err == 0)
+        return;
+
+    if (trail->write_error == 0)
+        trail->write_error = err;
+    trail->refused++;
+    trail_count_loss(trail, GAP_WRITE_FAILED, 1);
+    trail_tell_write_error(trail, err);
+}
+
+/* A count from the proxy may be anything, and must not wrap a total round to nothing. */
+static uint64_t add_counts(uint64_t total, uint64_t count)
+{
+    return count > INT64_MAX - total ? INT64_MAX : total + count;
+}
+
+void trail_count_loss(struct trail *trail, enum gap_cause cause, uint64_t count)
+{
+    struct gap *gap = &trail->gaps[cause];
+
+    gap->count = add_counts(gap->count, count);
+    gap->is_unbounded |= count == 0;
+    trail->summary.lost = add_counts(trail->summary.lost, count);
+}
+
+void trail_update_counters(struct trail *trail, const struct sandbox_state *state)
+{
+    if (state->lost_records > trail->kernel.lost_records)
+        trail_count_loss(trail, GAP_RING_FULL, state->lost_records - trail->kernel.lost_records);
+    trail->kernel = *state;
+}
+
+void trail_tell_write_error(struct trail *trail, int err)
+{
+    struct diag diag;
+
+    if (trail->told_write_error)
+        return;
+
+    trail->told_write_error = true;
+    (void)diag_error(&diag, err, "cannot write %s", trail->outlet->sink->name);
+    notices_tell_gap(&trail->notices, 0, diag.text);
+}

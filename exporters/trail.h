@@ -1,0 +1,87 @@
+/* The record of one sandbox: what is known of it, what has been written, and what is missing. */
+#pragma once
+
+#include "exporters/answer_table.h"
+#include "exporters/notices.h"
+#include "exporters/process_table.h"
+#include "exporters/sink.h"
+#include "userspace/base/buffer.h"
+#include "userspace/base/table.h"
+#include "userspace/ipc/calls.h"
+
+#define TRAIL_MAX_TEXT_SIZE 255     /* of a name, an id or a hash */
+#define TRAIL_MAX_LABELS_SIZE 16384 /* all of them together */
+
+/* What all of a node's trails share. */
+struct outlet {
+    struct sink *sink; /* NULL when events are only counted */
+    char *hostname;
+    uint64_t boot_time;         /* in nanoseconds since 1970 */
+    struct buffer line;         /* the event that is being written */
+    struct buffer message;      /* and its sentence */
+    struct event_queue notices; /* for the agent */
+};
+
+enum gap_cause {
+    GAP_RING_FULL,
+    GAP_PROXY_BACKLOG,
+    GAP_PROXY_LOST,
+    GAP_MALFORMED,
+    GAP_WRITE_FAILED,
+    GAP_COUNTERS_UNREADABLE,
+    GAP_CAUSE_COUNT,
+};
+
+/* Loss that has yet to be written down. */
+struct gap {
+    uint64_t count;
+    bool is_unbounded; /* more may be missing than `count` */
+};
+
+struct trail {
+    uint32_t id;
+    struct outlet *outlet;
+    char *uid;
+    char *name;
+    char *policy_hash;
+    char *creator;
+    struct buffer tags; /* a JSON array */
+    uint64_t attach_time;
+
+    uint64_t sequences[LOG_KIND_COUNT]; /* the last that the sink took */
+    struct sandbox_summary summary;
+    struct sandbox_state kernel; /* as last read */
+    struct gap gaps[GAP_CAUSE_COUNT];
+    uint64_t refused; /* events that the sink had no room for */
+    int write_error;  /* why it refused the first */
+    bool told_write_error;
+
+    struct process_table processes;
+    struct answer_table answers;
+    struct notices notices;
+    struct event_queue intents;
+    size_t intents_written_early;
+
+    UT_hash_handle hh;
+};
+
+/* From a MESSAGE_EXPORTER_ADD. */
+MUST_CHECK int trail_new(struct outlet *outlet, const struct message *call, struct trail **out,
+                         struct diag *diag);
+void trail_free(struct trail *trail);
+DEFINE_AUTO(trail, struct trail *, trail_free)
+
+/* Hands the outlet's line to the sink. Only a line that it takes uses up a sequence number. */
+MUST_CHECK int trail_try_commit(struct trail *trail, enum log_kind log);
+
+/* Likewise, and counts a refused line as lost. */
+void trail_commit(struct trail *trail, enum log_kind log);
+
+/* `count` is 0 if it is not known. gap_event_write() puts the loss in the record. */
+void trail_count_loss(struct trail *trail, enum gap_cause cause, uint64_t count);
+
+/* Takes in a new reading of the map `sandboxes`. */
+void trail_update_counters(struct trail *trail, const struct sandbox_state *state);
+
+/* Tells the agent, the first time, that the sink fails with `err`. */
+void trail_tell_write_error(struct trail *trail, int err);

@@ -1,0 +1,126 @@
+"""What keyweir promises of every event in an audit file. docs/events.md has the reference."""
+
+import json
+import re
+from collections import Counter
+from typing import Any
+
+CLASSES = {
+    "process": 1007,
+    "file": 1001,
+    "network": 4001,
+    "dns": 4003,
+    "http": 4002,
+    "sandbox": 6002,
+    "finding": 2004,
+}
+
+EVERY_EVENT = {
+    "time": int,
+    "severity_id": int,
+    "message": str,
+    "device.hostname": str,
+    "unmapped.sandbox": str,
+    "metadata.correlation_uid": str,
+    "metadata.log_version": str,
+    "metadata.product.name": str,
+    "metadata.tags": list,
+}
+VERDICT = {
+    "action_id": int,
+    "status_code": str,
+    "firewall_rule.uid": str,
+    "policy.uid": str,
+    "unmapped.action": str,
+    "actor": dict,
+}
+FILE = {"file.path": str, "file.name": str, "actor.process.pid": int}
+
+BY_CODE: dict[str, dict[str, type]] = {
+    "process.exec": {
+        "process.pid": int,
+        "process.cmd_line": str,
+        "process.file.path": str,
+        "process.parent_process.pid": int,
+        "unmapped.argv": list,
+    },
+    "process.exit": {"process.pid": int, "exit_code": int},
+    "file.create": FILE,
+    "file.open": FILE,
+    "file.truncate": FILE,
+    "file.rename": FILE | {"file_result.path": str},
+    "file.delete": FILE,
+    "file.chmod": FILE | {"unmapped.mode": str},
+    "file.link": FILE,
+    "file.symlink": FILE,
+    "network.connect": VERDICT | {"dst_endpoint": dict},
+    "dns.query": VERDICT | {"query.hostname": str, "answers": list},
+    "http.request": VERDICT | {"http_request.url.path": str},
+    "sandbox.attach": {"app.name": str, "policy.uid": str, "unmapped.coverage": dict},
+    "sandbox.detach": {"app.name": str, "unmapped.summary.events": int},
+    "finding.gap": {"finding_info.uid": str, "unmapped.cause": str},
+    "finding.foreign_credential": VERDICT | {"finding_info.uid": str},
+}
+
+STEERS_TERMINAL = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]")
+
+
+def _object_without_repeats(members: list[tuple[str, Any]]) -> dict[str, Any]:
+    result = dict(members)
+    assert len(result) == len(members), "a key is repeated"
+    return result
+
+
+def _check_attributes(event: dict[str, Any], types: dict[str, type]) -> None:
+    for path, wanted in types.items():
+        value: Any = event
+        for step in path.split("."):
+            assert step in value, f"{path} is missing"
+            value = value[step]
+        assert type(value) is wanted, f"{path} is not a {wanted.__name__}"
+
+
+def _check_class(event: dict[str, Any]) -> None:
+    code = event["metadata"]["event_code"]
+    class_uid = CLASSES[code.partition(".")[0]]
+
+    _check_attributes(event, EVERY_EVENT | BY_CODE[code])
+    assert event["metadata"]["version"] == "1.8.0"
+    assert event["class_uid"] == class_uid
+    assert event["category_uid"] == class_uid // 1000
+    assert event["type_uid"] == class_uid * 100 + event["activity_id"]
+    assert event["message"]
+    if "action_id" in event:
+        assert (event["action_id"], event["unmapped"]["action"]) in [(1, "allow"), (2, "deny")]
+
+
+def _check_place(event: dict[str, Any], counts: Counter[tuple[str, str]]) -> None:
+    metadata = event["metadata"]
+    sandbox = metadata["correlation_uid"]
+    log = "lifecycle" if event["class_uid"] == CLASSES["sandbox"] else "audit"
+
+    counts[sandbox, log] += 1
+    assert metadata["log_name"] == log
+    assert metadata["sequence"] == counts[sandbox, log], "the sequence has a gap"
+    assert metadata["uid"] == f"{sandbox}:{log}:{metadata['sequence']}"
+    assert counts[sandbox, "lifecycle"] > 0, "it comes before sandbox.attach"
+
+    if metadata["event_code"] == "sandbox.detach":
+        total = counts[sandbox, "audit"] + counts[sandbox, "lifecycle"]
+        assert event["unmapped"]["summary"]["events"] == total, "the summary miscounts the events"
+
+
+def check(text: bytes) -> None:
+    """Raises AssertionError, with the line, at the first event that breaks a promise."""
+    counts: Counter[tuple[str, str]] = Counter()
+    *lines, rest = text.split(b"\n")
+
+    assert not rest, f"the last line is torn: {rest[:200]!r}"
+    for number, line in enumerate(lines, 1):
+        try:
+            assert not STEERS_TERMINAL.search(line.decode()), "it could steer a terminal"
+            event = json.loads(line, object_pairs_hook=_object_without_repeats)
+            _check_class(event)
+            _check_place(event, counts)
+        except (AssertionError, KeyError, TypeError, ValueError) as fault:
+            raise AssertionError(f"line {number}: {fault!r} in {line[:2000]!r}") from fault
