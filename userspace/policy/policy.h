@@ -9,6 +9,8 @@
 #define POLICY_MAX_JSON_SIZE (8 * POLICY_MAX_SIZE)
 #define POLICY_MAX_PORTS 1024 /* distinct ones, over all entries */
 #define POLICY_MAX_CREDENTIALS 64
+#define POLICY_MAX_ENTRIES 20000
+#define POLICY_MAX_WARNINGS 32
 #define PLACEHOLDER_MAX_SIZE 512
 
 enum action {
@@ -53,7 +55,7 @@ struct egress_entry {
     const char *host; /* canonical, perhaps after "*." or "**." */
     enum protocol protocol;
     enum action action;
-    const uint16_t *ports;
+    const uint16_t *ports; /* sorted; none for an entry that denies every port */
     size_t port_count;
     const struct address_range *addresses;
     size_t address_count;
@@ -81,6 +83,8 @@ struct policy {
     size_t port_count;
     struct path_list read;
     struct path_list write;
+    const char *const *warnings; /* worded as errors are: what is valid but probably not meant */
+    size_t warning_count;
     struct policy_storage *storage;
 };
 

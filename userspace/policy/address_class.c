@@ -1,0 +1,107 @@
+#include "userspace/policy/address_class.h"
+
+#include <arpa/inet.h>
+#include <string.h>
+
+#include "userspace/base/auto.h"
+
+#define ADDRESS_BITS 128
+#define MAPPED_BITS 96
+#define IPV4(a, b, c, d, bits) \
+    { \
+        {.bytes = {[10] = 0xff, 0xff, a, b, c, d}}, MAPPED_BITS + (bits) \
+    }
+#define IPV6(bits, ...) \
+    { \
+        {.bytes = {__VA_ARGS__}}, bits \
+    }
+
+/* The first row that holds an address decides, and one that none holds is reserved. */
+static const struct {
+    struct address_range range;
+    const char *class;
+} classes[] = {
+    {IPV4(0, 0, 0, 0, 8), "unspecified"},
+    {IPV4(10, 0, 0, 0, 8), "private"},
+    {IPV4(100, 64, 0, 0, 10), "CGNAT"},
+    {IPV4(127, 0, 0, 0, 8), "loopback"},
+    /* Azure's platform endpoint, which only looks public. */
+    {IPV4(168, 63, 129, 16, 32), "link-local"},
+    {IPV4(169, 254, 0, 0, 16), "link-local"},
+    {IPV4(172, 16, 0, 0, 12), "private"},
+    {IPV4(192, 0, 0, 0, 24), "reserved"},
+    {IPV4(192, 88, 99, 0, 24), "reserved"},
+    {IPV4(192, 168, 0, 0, 16), "private"},
+    {IPV4(198, 18, 0, 0, 15), "benchmarking"},
+    {IPV4(224, 0, 0, 0, 4), "multicast"},
+    {IPV4(240, 0, 0, 0, 4), "reserved"},
+    {IPV4(0, 0, 0, 0, 0), NULL},
+    {IPV6(128, 0), "unspecified"},
+    {IPV6(128, [15] = 1), "loopback"},
+    {IPV6(48, 0x00, 0x64, 0xff, 0x9b, 0x00, 0x01), "private"},
+    {IPV6(48, 0x20, 0x01, 0x00, 0x02), "benchmarking"},
+    {IPV6(23, 0x20, 0x01), "reserved"},
+    {IPV6(3, 0x20), NULL},
+    {IPV6(7, 0xfc), "unique-local"},
+    {IPV6(10, 0xfe, 0x80), "link-local"},
+    {IPV6(10, 0xfe, 0xc0), "site-local"},
+    {IPV6(8, 0xff), "multicast"},
+};
+
+static const char *listed_class(const struct address *address)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(classes); i++) {
+        if (address_range_contains(&classes[i].range, address))
+            return classes[i].class;
+    }
+    return "reserved";
+}
+
+static const char *carried_class(const struct address *address, size_t offset, uint32_t inversion)
+{
+    uint32_t ipv4 = 0;
+
+    memcpy(&ipv4, address->bytes + offset, sizeof(ipv4));
+    struct address carried = address_from_v4(ntohl(ipv4) ^ inversion);
+    return listed_class(&carried);
+}
+
+const char *address_internal_class(const struct address *address)
+{
+    static const struct address_range nat64 = IPV6(96, 0x00, 0x64, 0xff, 0x9b);
+    static const struct address_range six_to_four = IPV6(16, 0x20, 0x02);
+    static const struct address_range teredo = IPV6(32, 0x20, 0x01);
+
+    if (address_range_contains(&nat64, address))
+        return carried_class(address, 12, 0);
+    if (address_range_contains(&six_to_four, address))
+        return carried_class(address, 2, 0);
+    if (address_range_contains(&teredo, address)) {
+        const char *server = carried_class(address, 4, 0);
+
+        return server ? server : carried_class(address, 12, UINT32_MAX);
+    }
+    return listed_class(address);
+}
+
+static bool ranges_overlap(const struct address_range *left, const struct address_range *right)
+{
+    return address_range_contains(left, &right->first) ||
+           address_range_contains(right, &left->first);
+}
+
+const char *address_range_alias_overlap(const struct address_range *range)
+{
+    struct address_range ipv4 = {address_from_v4(ALIAS_PREFIX_V4),
+                                 ADDRESS_BITS - __builtin_popcount(SANDBOX_ID_MASK)};
+    struct address_range ipv6 = {{.words = {htonl(ALIAS_PREFIX_V6)}}, MAPPED_BITS};
+
+    if (ranges_overlap(range, &ipv4))
+        return "240.0.0.0/5";
+    return ranges_overlap(range, &ipv6) ? "100::/96" : NULL;
+}
+
+bool address_is_alias(const struct address *address)
+{
+    return address_range_alias_overlap(&(struct address_range){*address, ADDRESS_BITS}) != NULL;
+}

@@ -1,0 +1,130 @@
+/* The one JSON text of a policy: defaults written out, keys sorted, no spaces. */
+#include "userspace/policy/canonical.h"
+
+#include <openssl/sha.h>
+#include <string.h>
+
+#include "userspace/policy/document.h"
+#include "userspace/policy/http_rule.h"
+#include "userspace/policy/storage.h"
+#include "userspace/policy/words.h"
+
+#define HASH_SIZE (sizeof("sha256:") + 2 * SHA256_DIGEST_LENGTH)
+
+/* Every function here gives NULL without memory, and jansson passes a NULL value on as a failure.
+ */
+static json_t *render_list(const void *items, size_t count, size_t size,
+                           json_t *(*render)(const void *item))
+{
+    AUTO(json) json_t *list = json_array();
+
+    for (size_t i = 0; i < count; i++) {
+        if (json_array_append_new(list, render((const char *)items + i * size)) < 0)
+            return NULL;
+    }
+    return MOVE(list);
+}
+
+#define RENDER_LIST(items, count, render) render_list(items, count, sizeof(*(items)), render)
+
+static json_t *render_port(const void *item)
+{
+    return json_integer(*(const uint16_t *)item);
+}
+
+static json_t *render_range(const void *item)
+{
+    struct address_text range = address_range_format(item);
+
+    return json_string(range.text);
+}
+
+static json_t *render_path(const void *item)
+{
+    return json_string(*(const char *const *)item);
+}
+
+static json_t *render_rule(const void *item)
+{
+    const struct http_rule *rule = item;
+
+    return json_pack("{s:s++, s:s*}", action_words[rule->action], rule->methods, " ",
+                     rule->patterns[0].data, "name", rule->name);
+}
+
+static json_t *render_entry(const void *item)
+{
+    const struct egress_entry *entry = item;
+    AUTO(json) json_t *node = NULL;
+    int failed = 0;
+
+    node = json_pack("{s:s, s:s, s:s*, s:s*}", "host", entry->host, "action",
+                     action_words[entry->action], "protocol",
+                     entry->action == ACTION_ALLOW ? protocol_words[entry->protocol] : NULL,
+                     "credential", entry->credential ? entry->credential->name : NULL);
+    if (entry->port_count > 0)
+        failed |= json_object_set_new(node, "ports",
+                                      RENDER_LIST(entry->ports, entry->port_count, render_port));
+    if (entry->address_count > 0)
+        failed |= json_object_set_new(
+            node, "addresses", RENDER_LIST(entry->addresses, entry->address_count, render_range));
+    if (entry->has_http_rules)
+        failed |= json_object_set_new(
+            node, "http", RENDER_LIST(entry->http_rules, entry->http_rule_count, render_rule));
+
+    return failed ? NULL : MOVE(node);
+}
+
+static json_t *render_credential(const struct credential *credential)
+{
+    return json_pack("{s:s++, s:{s:s*, s:s, s:i}, s:s*, s:s*, s:s, s:s}", "from",
+                     source_words[credential->source], ":", credential->location, "placeholder",
+                     "env", credential->placeholder_env, "prefix", credential->placeholder_prefix,
+                     "length", (int)credential->placeholder_length, "header", credential->header,
+                     "value", credential->value, "absent",
+                     absent_words[credential->inject_when_absent], "foreign",
+                     foreign_words[credential->foreign]);
+}
+
+static json_t *render_credentials(const struct policy *policy)
+{
+    AUTO(json) json_t *node = json_object();
+
+    for (size_t i = 0; i < policy->credential_count; i++) {
+        const struct credential *credential = &policy->credentials[i];
+
+        if (json_object_set_new(node, credential->name, render_credential(credential)) < 0)
+            return NULL;
+    }
+    return MOVE(node);
+}
+
+static json_t *render_policy(const struct policy *policy)
+{
+    return json_pack("{s:i, s:o, s:o, s:{s:o, s:o}}", "version", 1, "egress",
+                     RENDER_LIST(policy->entries, policy->entry_count, render_entry), "credentials",
+                     render_credentials(policy), "files", "read",
+                     RENDER_LIST(policy->read.paths, policy->read.count, render_path), "write",
+                     RENDER_LIST(policy->write.paths, policy->write.count, render_path));
+}
+
+int policy_seal(struct policy *policy)
+{
+    AUTO(json) json_t *root = render_policy(policy);
+    AUTO_FREE char *text = root ? json_dumps(root, JSON_COMPACT | JSON_SORT_KEYS) : NULL;
+    AUTO_BUFFER struct buffer hash = BUFFER(HASH_SIZE);
+    unsigned char digest[SHA256_DIGEST_LENGTH];
+
+    if (!text || !SHA256((const unsigned char *)text, strlen(text), digest))
+        return -ENOMEM;
+    if (strlen(text) > POLICY_MAX_JSON_SIZE)
+        return -EFBIG;
+
+    buffer_append(&hash, SLICE("sha256:"));
+    for (size_t i = 0; i < sizeof(digest); i++)
+        buffer_format(&hash, "%02x", digest[i]);
+
+    policy->json = policy_keep(policy, slice_of(text));
+    policy->hash = policy_keep(policy, buffer_slice(&hash));
+    return policy->json && policy->hash && !hash.failed ? 0 : -ENOMEM;
+}

@@ -1,0 +1,67 @@
+#include "userspace/base/text.h"
+#include "userspace/policy/http_rule.h"
+#include "userspace/policy/words.h"
+
+static void describe_rules(const struct egress_entry *entry, struct buffer *out)
+{
+    for (size_t i = 0; i < entry->http_rule_count; i++) {
+        const struct http_rule *rule = &entry->http_rules[i];
+
+        buffer_format(out, "      %s %s ", action_words[rule->action], rule->methods);
+        text_escape(out, rule->patterns[0]);
+        buffer_format(out, "  (%s)\n", rule->id);
+    }
+    buffer_format(out, "      %s\n",
+                  entry->has_http_rules ? "deny any other request" : "allow any request");
+}
+
+static void describe_entry(const struct egress_entry *entry, struct buffer *out)
+{
+    buffer_format(out, "  %s %s, ", action_words[entry->action], entry->host);
+    if (entry->action == ACTION_ALLOW)
+        buffer_format(out, "%s on ", protocol_words[entry->protocol]);
+    if (entry->port_count == 0)
+        buffer_format(out, "every port");
+    for (size_t i = 0; i < entry->port_count; i++)
+        buffer_format(out, "%s %u",
+                      i > 0                   ? ","
+                      : entry->port_count > 1 ? "ports"
+                                              : "port",
+                      entry->ports[i]);
+    buffer_format(out, "  (%s)\n", entry->id);
+
+    for (size_t i = 0; i < entry->address_count; i++) {
+        struct address_text range = address_range_format(&entry->addresses[i]);
+
+        buffer_format(out, "      may be at %s\n", range.text);
+    }
+    if (entry->credential)
+        buffer_format(out, "      lend the credential %s\n", entry->credential->name);
+    if (entry->action == ACTION_ALLOW)
+        describe_rules(entry, out);
+}
+
+static void describe_credential(const struct credential *credential, struct buffer *out)
+{
+    buffer_format(out, "  credential %s from %s:", credential->name,
+                  source_words[credential->source]);
+    text_escape(out, slice_of(credential->location));
+    buffer_append_byte(out, '\n');
+
+    if (credential->placeholder_env)
+        buffer_format(out, "      the sandbox finds a placeholder in %s\n",
+                      credential->placeholder_env);
+    buffer_format(out, "      sent in %s; absent: %s; foreign: %s\n",
+                  credential->header ? credential->header : "the usual headers",
+                  absent_words[credential->inject_when_absent], foreign_words[credential->foreign]);
+}
+
+void policy_describe(const struct policy *policy, struct buffer *out)
+{
+    for (size_t i = 0; i < policy->entry_count; i++)
+        describe_entry(&policy->entries[i], out);
+    buffer_format(out, "  deny every %shost\n", policy->entry_count > 0 ? "other " : "");
+
+    for (size_t i = 0; i < policy->credential_count; i++)
+        describe_credential(&policy->credentials[i], out);
+}

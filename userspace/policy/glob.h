@@ -1,0 +1,10 @@
+/* Patterns over slash-separated segments: `*` is within one, and `**` is any number of them. */
+#pragma once
+
+#include "userspace/base/slice.h"
+
+/*
+ * Both start with a slash. Each step takes one from `budget`. Once that is below zero the answer
+ * is false and means nothing.
+ */
+bool glob_match(struct slice pattern, struct slice path, bool fold_case, long *budget);

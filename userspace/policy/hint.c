@@ -1,0 +1,144 @@
+#include "userspace/policy/hint.h"
+
+#include <string.h>
+
+#include "userspace/policy/address_class.h"
+#include "userspace/policy/loader.h"
+#include "userspace/policy/methods.h"
+#include "userspace/policy/ports.h"
+
+#define SHOWN_PATH_MAX_SIZE 200
+
+static bool can_be_allowed(const struct destination *destination)
+{
+    const struct hostname *host = &destination->host;
+    struct address gateway = address_from_v4(GATEWAY_ADDRESS_V4);
+
+    if (host->size == 0 || destination->port == 0 || destination->port == DNS_PORT)
+        return false;
+    if (host->is_address)
+        return !address_is_alias(&host->address) && !address_equal(&host->address, &gateway);
+    return strcmp(host->text, HOSTNAME_INTERNAL) != 0;
+}
+
+static void suggest_flag(const struct destination *destination, struct buffer *out)
+{
+    const struct hostname *host = &destination->host;
+    bool is_ipv6 = host->is_address && !address_is_v4(&host->address);
+    bool implies_http = destination->port == HTTP_PORT;
+
+    /* A shell would take the brackets for a pattern. */
+    buffer_format(out, "add --allow %s", is_ipv6 ? "'" : "");
+    if (implies_http != (destination->protocol == PROTOCOL_HTTP))
+        buffer_format(out, "%s://", protocol_words[destination->protocol]);
+    buffer_format(out, "%s%s%s", is_ipv6 ? "[" : "", host->text, is_ipv6 ? "]" : "");
+    if (destination->port != HTTPS_PORT || destination->protocol != PROTOCOL_HTTPS)
+        buffer_format(out, ":%u", destination->port);
+    buffer_format(out, "%s", is_ipv6 ? "'" : "");
+
+    /* A refused packet shows only the address, though the client may have asked for a name. */
+    if (host->is_address)
+        buffer_format(out, " (with the host's name instead, if the client uses one)");
+}
+
+/* The sandbox chose the path, so a segment is repeated only if it is harmless to show and paste. */
+static bool segment_can_be_shown(struct slice segment)
+{
+    return text_has_only(segment, "-._~@:+,%") && !text_resembles_secret(segment) &&
+           !slice_equal(segment, SLICE(".")) && !slice_equal(segment, SLICE("..")) &&
+           slice_find(segment, SLICE("%2A")) < 0 && slice_find(segment, SLICE("%2a")) < 0;
+}
+
+static void append_pattern(struct slice target, struct buffer *out)
+{
+    size_t start = out->size;
+    struct slice rest;
+
+    slice_cut(&target, '?', &rest);
+    rest = slice_skip(rest, 1);
+    for (bool more = true; more;) {
+        struct slice segment;
+
+        more = slice_cut(&rest, '/', &segment);
+        if (!segment_can_be_shown(segment))
+            segment = SLICE("*");
+        if (out->failed || out->size - start + segment.size > SHOWN_PATH_MAX_SIZE) {
+            buffer_append(out, SLICE("/**"));
+            return;
+        }
+        buffer_format(out, "/%.*s", SLICE_ARGS(segment));
+    }
+}
+
+static void suggest_rule(const struct denial *denial, struct buffer *out)
+{
+    bool is_plain = denial->method.size > 0 && denial->method.size <= METHOD_MAX_SIZE &&
+                    text_has_only(denial->method, "-_");
+
+    buffer_format(out, "add `- allow: \"%.*s ", SLICE_ARGS(is_plain ? denial->method : SLICE("*")));
+    append_pattern(denial->target, out);
+    buffer_format(out, "\"` to the http rules of %s",
+                  denial->rule ? denial->rule : denial->destination->host.text);
+}
+
+static void suggest_address(const struct denial *denial, struct buffer *out)
+{
+    const struct hostname *host = &denial->destination->host;
+    const struct address *address = denial->address;
+
+    if (!address && host->is_address)
+        address = &host->address;
+    if (!address) {
+        buffer_format(out, "list its address under `addresses` in the policy's entry for %s",
+                      host->text);
+    } else if (!address_is_alias(address)) {
+        struct address_text text = address_format(address);
+
+        buffer_format(out, "add `addresses: [\"%s\"]` to the policy's entry for %s", text.text,
+                      host->text);
+    }
+}
+
+void policy_hint(const struct denial *denial, struct buffer *out)
+{
+    const struct destination *destination = denial->destination;
+    bool has_rule = denial->rule && denial->rule[0] && strcmp(denial->rule, RULE_DEFAULT) != 0;
+
+    if (!destination || !can_be_allowed(destination))
+        return;
+
+    switch (denial->reason) {
+    case REASON_HOST_NOT_ALLOWED:
+    case REASON_PORT_NOT_ALLOWED:
+        suggest_flag(destination, out);
+        break;
+    case REASON_PROTOCOL_NOT_ALLOWED:
+        /* Without a rule it was UDP or the like, which no entry can allow. */
+        if (has_rule)
+            buffer_format(out, "use %s://, or set `protocol: %s` in %s",
+                          protocol_words[destination->protocol == PROTOCOL_HTTP ? PROTOCOL_HTTPS
+                                                                                : PROTOCOL_HTTP],
+                          protocol_words[destination->protocol], denial->rule);
+        break;
+    case REASON_NO_RULE_MATCHED:
+        suggest_rule(denial, out);
+        break;
+    case REASON_DENIED_BY_RULE:
+        if (has_rule)
+            buffer_format(out, "remove or narrow the rule %s in the policy", denial->rule);
+        break;
+    case REASON_AMBIGUOUS_REQUEST:
+        buffer_format(out, "send the method and path exactly as a rule spells them, without dot "
+                           "segments, doubled slashes, needless escapes or method overrides");
+        break;
+    case REASON_INTERNAL_ADDRESS:
+        suggest_address(denial, out);
+        break;
+    case REASON_FOREIGN_CREDENTIAL:
+        buffer_format(out,
+                      "send the placeholder instead, or set `foreign: pass` on the credential");
+        break;
+    default:
+        break;
+    }
+}

@@ -1,0 +1,22 @@
+/* One item of an entry's `http`, and how a list of them judges a request. */
+#pragma once
+
+#include "userspace/policy/judge.h"
+#include "userspace/policy/methods.h"
+
+struct http_rule {
+    const char *id;
+    const char *name; /* or NULL */
+    enum action action;
+    const char *methods; /* "*", or upper-case names with commas between */
+
+    /* The readings of the path pattern. The first is the one that was written, and a string. */
+    const struct slice *patterns;
+    size_t pattern_count;
+};
+
+bool http_rule_has_method(const struct http_rule *rule, struct slice method);
+
+/* `methods` is complete; `path` starts with a slash and has no query. */
+struct verdict http_rules_judge(const struct egress_entry *entry, const struct methods *methods,
+                                struct slice path);

@@ -1,0 +1,75 @@
+/*
+ * The state of one load, and what every part of the validator needs: errors with a place, and
+ * readers for the shapes of value. A reader gives zero, -EINVAL with the diag set, or -ENOMEM.
+ */
+#pragma once
+
+#include "userspace/policy/document.h"
+#include "userspace/policy/quote.h"
+#include "userspace/policy/storage.h"
+#include "userspace/policy/words.h"
+
+#define NAME_MAX_SIZE 64
+#define MAPPING_MAX_KEYS 16
+
+struct loader {
+    struct policy *policy;
+    struct diag *diag;
+    const struct document *document;
+    const char *flag; /* while a flag is being read, what messages name in place of a line */
+    size_t flag_count;
+    json_t *rule_names;
+    struct port_set ports; /* of every entry so far */
+};
+
+/* One key of a mapping. Its value is never the empty string. */
+struct field {
+    const char *key;
+    int (*read)(struct loader *loader, const json_t *value, void *target);
+    bool required;
+};
+
+struct mapping {
+    const char *what;                      /* "an egress entry" */
+    const char *example;                   /* of the shortest one */
+    struct field fields[MAPPING_MAX_KEYS]; /* in the order in which they are read */
+    const char *const *later_keys;         /* that a later version will know */
+};
+
+/* Each sets the diag, and gives -EINVAL. The first points at the value, the second at its key. */
+#define loader_fail(loader, node, ...) \
+    (diag_set((loader)->diag, __VA_ARGS__), loader_locate(loader, node, false), -EINVAL)
+#define loader_fail_key(loader, node, ...) \
+    (diag_set((loader)->diag, __VA_ARGS__), loader_locate(loader, node, true), -EINVAL)
+void loader_locate(const struct loader *loader, const json_t *node, bool at_key);
+
+/* Adds to the policy's warnings, while there is room. */
+PRINTF_LIKE(3) void loader_warn(struct loader *loader, const json_t *node, const char *format, ...);
+
+MUST_CHECK int loader_read_mapping(struct loader *loader, const json_t *node,
+                                   const struct mapping *mapping, void *target);
+
+/* A scalar that is not empty. The text lives as long as the node. */
+MUST_CHECK int loader_read_text(struct loader *loader, const json_t *node, const char *key,
+                                const char **text);
+
+/* Gives the index of the value in `words`, or a negative errno. */
+MUST_CHECK int loader_read_word(struct loader *loader, const json_t *node, const char *key,
+                                const char *const *words, const char *const *later_words);
+
+/* Letters, digits, '.', '_' and '-': what may stand in an event or a header without escaping. */
+MUST_CHECK int loader_check_name(struct loader *loader, const json_t *node, const char *name);
+
+/* Refuses a list of more than `limit` items. */
+MUST_CHECK int loader_check_count(struct loader *loader, const json_t *list, const char *what,
+                                  size_t limit);
+
+/* Copies the text into the policy. */
+MUST_CHECK int loader_keep(struct loader *loader, struct slice text, const char **out);
+
+/* Anything that is not a list counts as a list of one. */
+size_t list_size(const json_t *list);
+const json_t *list_item(const json_t *list, size_t index);
+
+/* Is every byte an ASCII letter, a digit or one of `punctuation`? */
+bool text_has_only(struct slice text, const char *punctuation);

@@ -1,0 +1,111 @@
+#include "userspace/policy/policy.h"
+
+#include <string.h>
+
+#include "userspace/base/file.h"
+#include "userspace/policy/canonical.h"
+#include "userspace/policy/read.h"
+
+#define MEBIBYTE (1024 * 1024)
+#define EMPTY_POLICY "version: 1"
+
+static void warn_of_unused_credentials(struct loader *loader, const json_t *credentials)
+{
+    const struct policy *policy = loader->policy;
+    bool used[POLICY_MAX_CREDENTIALS] = {0};
+
+    for (size_t i = 0; i < policy->entry_count; i++) {
+        if (policy->entries[i].credential)
+            used[policy->entries[i].credential - policy->credentials] = true;
+    }
+
+    for (size_t i = 0; i < policy->credential_count; i++) {
+        const char *name = policy->credentials[i].name;
+
+        if (!used[i])
+            loader_warn(loader, json_object_get(credentials, name),
+                        "no entry lends the credential %s; add `credential: %s` to one", name,
+                        name);
+    }
+}
+
+static int compile(struct document *document, const struct policy_sources *flags,
+                   struct policy **out)
+{
+    AUTO(policy) struct policy *policy = policy_new();
+    AUTO(json) json_t *rule_names = json_object();
+    struct loader loader = {
+        .policy = policy,
+        .diag = document->diag,
+        .document = document,
+        .flag_count = flags->allow_count + flags->secret_count,
+        .rule_names = rule_names,
+    };
+
+    int err = policy && rule_names ? read_policy(&loader, document->root) : -ENOMEM;
+    if (err == 0)
+        err = read_flags(&loader, flags);
+    if (err < 0)
+        return err;
+
+    warn_of_unused_credentials(&loader, json_object_get(document->root, "credentials"));
+    err = policy_seal(policy);
+    if (err < 0)
+        return err;
+
+    *out = MOVE(policy);
+    return 0;
+}
+
+static int refuse_size(const char *name, size_t limit, struct diag *diag)
+{
+    return diag_fail(diag, -EFBIG,
+                     "%s:1:1: the policy is larger than %zu MiB; is it the right file?", name,
+                     limit / MEBIBYTE);
+}
+
+static int parse(struct slice text, const char *name, const struct policy_sources *flags,
+                 struct policy **out, struct diag *diag)
+{
+    AUTO_DOCUMENT struct document document = {.name = name, .diag = diag};
+
+    int err = document_parse(&document, text);
+    if (err == 0)
+        err = compile(&document, flags, out);
+
+    if (err < 0 && err != -EINVAL)
+        return diag_error(diag, err, "cannot load %s", name);
+    return err;
+}
+
+int policy_parse(struct slice text, const char *name, struct policy **out, struct diag *diag)
+{
+    if (text.size > POLICY_MAX_SIZE)
+        return refuse_size(name, POLICY_MAX_SIZE, diag);
+    return parse(text, name, &(struct policy_sources){0}, out, diag);
+}
+
+int policy_parse_canonical(struct slice json, struct policy **out, struct diag *diag)
+{
+    if (json.size > POLICY_MAX_JSON_SIZE)
+        return refuse_size("policy", POLICY_MAX_JSON_SIZE, diag);
+    return parse(json, "policy", &(struct policy_sources){0}, out, diag);
+}
+
+int policy_load(const struct policy_sources *sources, struct policy **out, struct diag *diag)
+{
+    AUTO_BUFFER struct buffer text = BUFFER(POLICY_MAX_SIZE);
+
+    if (!sources->file)
+        return parse(SLICE(EMPTY_POLICY), "the flags", sources, out, diag);
+
+    bool is_input = strcmp(sources->file, "-") == 0;
+    const char *name = is_input ? "<stdin>" : sources->file;
+    int err = is_input ? fd_read_all(STDIN_FILENO, &text) : file_read(sources->file, &text);
+    if (err == -EFBIG)
+        return refuse_size(name, POLICY_MAX_SIZE, diag);
+    if (err < 0)
+        return diag_error(diag, err, "cannot read the policy %s", name);
+
+    return parse(buffer_slice(&text), name, sources, out, diag);
+}

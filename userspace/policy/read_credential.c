@@ -1,0 +1,320 @@
+/* No message here repeats `from` or `value`: they are where a secret gets pasted by mistake. */
+#include <ctype.h>
+#include <string.h>
+
+#include "userspace/policy/read.h"
+
+#define DEFAULT_PREFIX "keyweir_"
+#define DEFAULT_LENGTH 40
+#define FEWEST_RANDOM_CHARACTERS 16
+#define TEMPLATE_MAX_SIZE 256
+
+/* What keyweir sets in a sandbox, and what would change how its programs start or connect. */
+static const char *const reserved_variables[] = {
+    "PATH",
+    "HOME",
+    "USER",
+    "LOGNAME",
+    "SHELL",
+    "PWD",
+    "TMPDIR",
+    "TERM",
+    "COLORTERM",
+    "LANG",
+    "LANGUAGE",
+    "LC_ALL",
+    "TZ",
+    "LD_PRELOAD",
+    "LD_LIBRARY_PATH",
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
+    "CURL_CA_BUNDLE",
+    "REQUESTS_CA_BUNDLE",
+    "NODE_EXTRA_CA_CERTS",
+    "GIT_SSL_CAINFO",
+    "PIP_CERT",
+    "AWS_CA_BUNDLE",
+    "CARGO_HTTP_CAINFO",
+    "DENO_CERT",
+    "NPM_CONFIG_CAFILE",
+    "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
+    "HTTP_PROXY",
+    "HTTPS_PROXY",
+    "NO_PROXY",
+    NULL,
+};
+
+/* Those that route or frame a message, end at the next hop, or steer how the proxy reads it. */
+static const char *const reserved_headers[] = {
+    "Host",
+    "Content-Length",
+    "Transfer-Encoding",
+    "Content-Encoding",
+    "Accept-Encoding",
+    "Connection",
+    "Keep-Alive",
+    "TE",
+    "Trailer",
+    "Upgrade",
+    "Expect",
+    "Range",
+    "Via",
+    "HTTP2-Settings",
+    "Proxy-Connection",
+    "Proxy-Authorization",
+    "Proxy-Authenticate",
+    "X-HTTP-Method-Override",
+    "X-HTTP-Method",
+    "X-Method-Override",
+    NULL,
+};
+
+static int check_variable(struct loader *loader, const json_t *value, struct slice name)
+{
+    if (text_resembles_secret(name))
+        return loader_fail(loader, value,
+                           "this looks like a secret, not the name of a variable; write the name, "
+                           "without a $");
+    if (name.size == 0 || name.size > NAME_MAX_SIZE || isdigit((unsigned char)name.data[0]) ||
+        !text_has_only(name, "_"))
+        return loader_fail(loader, value,
+                           "invalid name of a variable; use up to %d letters, digits and '_', "
+                           "without a $ or a value",
+                           NAME_MAX_SIZE);
+    return 0;
+}
+
+static int check_location(struct loader *loader, const json_t *value, enum secret_source source,
+                          struct slice location)
+{
+    if (source == SOURCE_ENV)
+        return check_variable(loader, value, location);
+
+    if (location.size == 0 || (text_has_only(location, "_-") && text_resembles_secret(location)))
+        return loader_fail(loader, value, "`file:` needs the path of a file that holds the secret");
+    return 0;
+}
+
+static int read_from(struct loader *loader, const json_t *value, void *target)
+{
+    struct credential *credential = target;
+    struct slice location = slice_of(json_string_value(value));
+    struct slice scheme;
+
+    bool has_scheme = slice_cut(&location, ':', &scheme);
+    AUTO_FREE char *word = slice_copy(has_scheme ? scheme : SLICE(""));
+    if (!word)
+        return -ENOMEM;
+
+    if (words_find(WORDS("vault", "k8s", "secret"), word) >= 0)
+        return loader_fail(loader, value,
+                           "this version of keyweir does not know the source `%s:`; use "
+                           "env:VARIABLE or file:PATH",
+                           word);
+
+    int source = words_find(source_words, word);
+    if (source < 0)
+        return loader_fail(
+            loader, value,
+            "`from` says where the secret is, and never holds it; write env:VARIABLE "
+            "or file:PATH");
+
+    credential->source = source;
+    location = slice_trim(location);
+    int err = check_location(loader, value, source, location);
+    return err < 0 ? err : loader_keep(loader, location, &credential->location);
+}
+
+static int read_placeholder_env(struct loader *loader, const json_t *value, void *target)
+{
+    struct credential *credential = target;
+    struct slice name = slice_of(json_string_value(value));
+
+    int err = check_variable(loader, value, name);
+    return err < 0 ? err : loader_keep(loader, name, &credential->placeholder_env);
+}
+
+static int read_prefix(struct loader *loader, const json_t *value, void *target)
+{
+    struct credential *credential = target;
+    struct slice prefix = slice_of(json_string_value(value));
+    size_t longest = PLACEHOLDER_MAX_SIZE - FEWEST_RANDOM_CHARACTERS;
+
+    if (prefix.size == 0 || prefix.size > longest || !text_has_only(prefix, "._-~+/"))
+        return loader_fail(loader, value,
+                           "invalid `prefix`; use up to %zu letters, digits and . _ - ~ + /",
+                           longest);
+
+    if (credential->placeholder_length < prefix.size + FEWEST_RANDOM_CHARACTERS)
+        credential->placeholder_length = prefix.size + FEWEST_RANDOM_CHARACTERS;
+    return loader_keep(loader, prefix, &credential->placeholder_prefix);
+}
+
+static int read_length(struct loader *loader, const json_t *value, void *target)
+{
+    struct credential *credential = target;
+    size_t shortest = strlen(credential->placeholder_prefix) + FEWEST_RANDOM_CHARACTERS;
+    uint64_t length = 0;
+
+    if (!slice_to_number(slice_of(json_string_value(value)), PLACEHOLDER_MAX_SIZE, &length) ||
+        length < shortest)
+        return loader_fail(loader, value,
+                           "invalid `length`; it counts the prefix and at least %d random "
+                           "characters, so write a number from %zu to %d",
+                           FEWEST_RANDOM_CHARACTERS, shortest, PLACEHOLDER_MAX_SIZE);
+
+    credential->placeholder_length = length;
+    return 0;
+}
+
+static const struct mapping placeholder_mapping = {
+    .what = "a placeholder",
+    .example = "placeholder: {env: API_TOKEN}",
+    .fields = {{"env", read_placeholder_env}, {"prefix", read_prefix}, {"length", read_length}},
+};
+
+static int read_placeholder(struct loader *loader, const json_t *value, void *target)
+{
+    return loader_read_mapping(loader, value, &placeholder_mapping, target);
+}
+
+static int read_header(struct loader *loader, const json_t *value, void *target)
+{
+    struct credential *credential = target;
+    struct slice name = slice_of(json_string_value(value));
+
+    if (name.size == 0 || name.size > NAME_MAX_SIZE || !text_has_only(name, "-_.") ||
+        text_resembles_secret(name))
+        return loader_fail(loader, value,
+                           "`header` is only a header's name, such as X-Api-Key; put the rest in "
+                           "`value`, with {} for the secret");
+    if (words_find(reserved_headers, name.data) >= 0)
+        return loader_fail(
+            loader, value,
+            "%s steers how a request travels and cannot carry a credential; name the "
+            "header that the API reads",
+            name.data);
+    return loader_keep(loader, name, &credential->header);
+}
+
+static int read_template(struct loader *loader, const json_t *value, void *target)
+{
+    struct credential *credential = target;
+    struct slice text = slice_of(json_string_value(value));
+    ptrdiff_t hole = slice_find(text, SLICE("{}"));
+
+    if (hole < 0 || slice_find(slice_skip(text, (size_t)hole + 1), SLICE("{}")) >= 0)
+        return loader_fail(
+            loader, value,
+            "`value` needs exactly one {} where the secret goes, and never the secret "
+            "itself; write it in quotes, as in \"Bearer {}\"");
+    if (text.size > TEMPLATE_MAX_SIZE ||
+        !text_has_only(text, " !\"#$%&'()*+,-./:;<=>?@[\\]^_`{|}~"))
+        return loader_fail(loader, value, "`value` goes in a header; use up to %d ASCII characters",
+                           TEMPLATE_MAX_SIZE);
+    if (!credential->header)
+        return loader_fail_key(loader, value,
+                               "`value` needs `header`; add one, such as `header: Authorization`");
+    return loader_keep(loader, text, &credential->value);
+}
+
+static int read_absent(struct loader *loader, const json_t *value, void *target)
+{
+    int inject = loader_read_word(loader, value, "absent", absent_words, NULL);
+    if (inject < 0)
+        return inject;
+
+    ((struct credential *)target)->inject_when_absent = inject;
+    return 0;
+}
+
+static int read_foreign(struct loader *loader, const json_t *value, void *target)
+{
+    int foreign = loader_read_word(loader, value, "foreign", foreign_words, NULL);
+    if (foreign < 0)
+        return foreign;
+
+    ((struct credential *)target)->foreign = foreign;
+    return 0;
+}
+
+static const struct mapping credential_mapping = {
+    .what = "a credential",
+    .example = "from: env:API_TOKEN",
+    .fields =
+        {
+            {"from", read_from, .required = true},
+            {"placeholder", read_placeholder},
+            {"header", read_header},
+            {"value", read_template},
+            {"absent", read_absent},
+            {"foreign", read_foreign},
+        },
+};
+
+static int check_placeholder(struct loader *loader, const json_t *node,
+                             const struct credential *credential)
+{
+    const struct policy *policy = loader->policy;
+    const char *variable = credential->placeholder_env;
+    const json_t *written = json_object_get(json_object_get(node, "placeholder"), "env");
+    const json_t *place = written ? written : json_object_get(node, "from");
+
+    if (!variable) {
+        if (!credential->inject_when_absent)
+            loader_warn(loader, json_object_get(node, "absent"),
+                        "the sandbox gets no placeholder to send; add `placeholder: {env: NAME}`");
+        return 0;
+    }
+
+    if (words_find(reserved_variables, variable) >= 0)
+        return loader_fail(
+            loader, place,
+            "the sandbox needs %s for itself, so it cannot hold a placeholder; choose "
+            "another variable",
+            variable);
+
+    for (size_t i = 0; i < policy->credential_count; i++) {
+        const struct credential *other = &policy->credentials[i];
+
+        if (other->placeholder_env && strcmp(other->placeholder_env, variable) == 0)
+            return loader_fail(loader, place,
+                               "%s already holds the placeholder of the credential %s; give one of "
+                               "them another `placeholder: {env: NAME}`",
+                               variable, other->name);
+    }
+    return 0;
+}
+
+int read_credential(struct loader *loader, const char *name, const json_t *node)
+{
+    struct policy *policy = loader->policy;
+    struct credential credential = {
+        .placeholder_prefix = DEFAULT_PREFIX,
+        .placeholder_length = DEFAULT_LENGTH,
+        .inject_when_absent = true,
+        .foreign = FOREIGN_REPLACE,
+    };
+
+    if (policy->credential_count == POLICY_MAX_CREDENTIALS)
+        return loader_fail_key(loader, node, "more than %d credentials; use fewer",
+                               POLICY_MAX_CREDENTIALS);
+
+    int err = loader_read_mapping(loader, node, &credential_mapping, &credential);
+    if (err == 0)
+        err = loader_check_name(loader, node, name);
+    if (err == 0)
+        err = loader_keep(loader, slice_of(name), &credential.name);
+    if (err < 0)
+        return err;
+
+    if (!credential.placeholder_env && credential.source == SOURCE_ENV)
+        credential.placeholder_env = credential.location;
+
+    err = check_placeholder(loader, node, &credential);
+    if (err < 0)
+        return err;
+
+    policy->storage->credentials[policy->credential_count++] = credential;
+    return 0;
+}

@@ -1,0 +1,327 @@
+#include <string.h>
+
+#include "userspace/policy/address_class.h"
+#include "userspace/policy/host_index.h"
+#include "userspace/policy/judge.h"
+#include "userspace/policy/ports.h"
+#include "userspace/policy/read.h"
+
+#define ENTRY_MAX_ADDRESSES 256
+
+static int check_host(struct loader *loader, const json_t *value, const struct endpoint *endpoint)
+{
+    const struct hostname *host = &endpoint->host;
+    struct address gateway = address_from_v4(GATEWAY_ADDRESS_V4);
+
+    if (strcmp(endpoint->pattern, HOSTNAME_INTERNAL) == 0 ||
+        (host->is_address && address_equal(&host->address, &gateway)))
+        return loader_fail(loader, value,
+                           "%s is keyweir's own and every sandbox can reach it; remove it",
+                           host->text);
+    if (host->is_address && address_is_alias(&host->address))
+        return loader_fail(loader, value, "%s is reserved for keyweir's gateway; remove it",
+                           host->text);
+
+    if (endpoint->rest.size == 0 || slice_equal(endpoint->rest, SLICE("/")))
+        return 0;
+    if (host->is_address && !endpoint->has_scheme)
+        return loader_fail(loader, value,
+                           "a host is one address, without a range or a path; this version of "
+                           "keyweir does not know `cidr`");
+    return loader_fail(loader, value,
+                       "a host has no path or query; write only %s, and limit paths with `http` "
+                       "rules in a policy file",
+                       QUOTE(endpoint->pattern));
+}
+
+static int read_host(struct loader *loader, const json_t *value, void *target)
+{
+    struct entry_draft *draft = target;
+
+    if (!json_is_string(value))
+        return loader_fail(loader, value,
+                           "`host` takes one host; give each an entry of its own, and put an IPv6 "
+                           "address in quotes");
+
+    if (endpoint_parse(slice_of(json_string_value(value)), &draft->endpoint, loader->diag) < 0) {
+        loader_locate(loader, value, false);
+        return -EINVAL;
+    }
+
+    int err = check_host(loader, value, &draft->endpoint);
+    if (err < 0)
+        return err;
+
+    draft->entry.protocol = draft->endpoint.protocol;
+    return loader_keep(loader, slice_of(draft->endpoint.pattern), &draft->entry.host);
+}
+
+static int read_action(struct loader *loader, const json_t *value, void *target)
+{
+    struct entry_draft *draft = target;
+
+    int action =
+        loader_read_word(loader, value, "action", action_words, WORDS("review", "approve"));
+    if (action < 0)
+        return action;
+
+    draft->entry.action = action;
+    return 0;
+}
+
+static int read_protocol(struct loader *loader, const json_t *value, void *target)
+{
+    struct entry_draft *draft = target;
+
+    int protocol =
+        loader_read_word(loader, value, "protocol", protocol_words, WORDS("tls", "tcp", "udp"));
+    if (protocol < 0)
+        return protocol;
+
+    if (draft->endpoint.has_scheme && protocol != (int)draft->endpoint.protocol)
+        return loader_fail(loader, value, "`protocol` contradicts the host's %s://; remove one",
+                           protocol_words[draft->endpoint.protocol]);
+    if (draft->entry.action == ACTION_DENY)
+        loader_warn(loader, value,
+                    "an entry that denies covers both protocols; narrow it with `ports`");
+
+    draft->entry.protocol = protocol;
+    return 0;
+}
+
+static int read_port(struct loader *loader, const json_t *item, uint16_t *port)
+{
+    const char *text = NULL;
+    uint64_t number = 0;
+
+    int err = loader_read_text(loader, item, "ports", &text);
+    if (err < 0)
+        return err;
+
+    /* YAML 1.1 would read a leading zero as octal. */
+    if (!slice_to_number(slice_of(text), UINT16_MAX, &number) || text[0] == '0')
+        return loader_fail(loader, item,
+                           "invalid port %s; list whole numbers from 1 to 65535 one by one, as in "
+                           "[443, 8443]",
+                           QUOTE(text));
+
+    *port = (uint16_t)number;
+    return 0;
+}
+
+static int read_ports(struct loader *loader, const json_t *value, void *target)
+{
+    struct entry_draft *draft = target;
+    size_t count = list_size(value);
+
+    if (count == 0)
+        return loader_fail(loader, value, "`ports` is empty; list a port or remove the key");
+
+    int err = loader_check_count(loader, value, "ports", POLICY_MAX_PORTS);
+    if (err < 0)
+        return err;
+
+    uint16_t *ports = policy_allocate(loader->policy, count, sizeof(*ports));
+    if (!ports)
+        return -ENOMEM;
+
+    for (size_t i = 0; i < count; i++) {
+        uint16_t port = 0;
+
+        err = read_port(loader, list_item(value, i), &port);
+        if (err < 0)
+            return err;
+        if (draft->endpoint.port && port != draft->endpoint.port)
+            return loader_fail(loader, value,
+                               "`ports` contradicts the host's :%u; list them all in `ports` alone",
+                               draft->endpoint.port);
+        ports_add(ports, &draft->entry.port_count, count, port);
+    }
+
+    draft->entry.ports = ports;
+    return 0;
+}
+
+static int read_range(struct loader *loader, const json_t *item, struct address_range *range)
+{
+    const char *text = NULL;
+
+    int err = loader_read_text(loader, item, "addresses", &text);
+    if (err < 0)
+        return err;
+
+    if (!address_range_parse(slice_of(text), range))
+        return loader_fail(loader, item,
+                           "invalid address %s; write one like 10.20.0.5, or a range like "
+                           "10.20.0.0/16",
+                           QUOTE(text));
+
+    const char *reserved = address_range_alias_overlap(range);
+    if (reserved)
+        return loader_fail(loader, item,
+                           "%s overlaps %s, which is reserved for keyweir's gateway; list only the "
+                           "internal ranges that this host needs",
+                           text, reserved);
+    return 0;
+}
+
+static int read_addresses(struct loader *loader, const json_t *value, void *target)
+{
+    struct entry_draft *draft = target;
+    size_t count = list_size(value);
+
+    int err = loader_check_count(loader, value, "addresses", ENTRY_MAX_ADDRESSES);
+    if (err < 0)
+        return err;
+
+    struct address_range *ranges = policy_allocate(loader->policy, count, sizeof(*ranges));
+    if (!ranges)
+        return -ENOMEM;
+
+    for (size_t i = 0; err == 0 && i < count; i++)
+        err = read_range(loader, list_item(value, i), &ranges[i]);
+
+    draft->entry.addresses = ranges;
+    draft->entry.address_count = count;
+    return err;
+}
+
+void lend_credential(struct loader *loader, const json_t *node, struct egress_entry *entry,
+                     const struct credential *credential)
+{
+    entry->credential = credential;
+    if (entry->protocol == PROTOCOL_HTTP)
+        loader_warn(loader, node,
+                    "the credential %s travels in clear text to %s, which nothing verifies; use "
+                    "HTTPS if the host has it",
+                    credential->name, entry->host);
+}
+
+static int read_credential_name(struct loader *loader, const json_t *value, void *target)
+{
+    const struct policy *policy = loader->policy;
+    const char *names[POLICY_MAX_CREDENTIALS + 1] = {0};
+    struct entry_draft *draft = target;
+
+    if (!json_is_string(value))
+        return loader_fail(loader, value,
+                           "`credential` takes one name; define it under the top-level "
+                           "`credentials`");
+
+    const char *name = json_string_value(value);
+    for (size_t i = 0; i < policy->credential_count; i++) {
+        names[i] = policy->credentials[i].name;
+        if (strcmp(names[i], name) == 0) {
+            lend_credential(loader, value, &draft->entry, &policy->credentials[i]);
+            return 0;
+        }
+    }
+
+    const char *nearest = words_nearest(names, name);
+    if (nearest)
+        return loader_fail(loader, value, "no credential is named %s; did you mean \"%s\"?",
+                           QUOTE(name), nearest);
+    return loader_fail(loader, value,
+                       "no credential has this name; define it under `credentials`, with `from: "
+                       "env:VARIABLE`");
+}
+
+static int read_http(struct loader *loader, const json_t *value, void *target)
+{
+    return read_http_rules(loader, value, &((struct entry_draft *)target)->entry);
+}
+
+static const struct mapping entry_mapping = {
+    .what = "an egress entry",
+    .example = "- host: api.example.com",
+    .fields =
+        {
+            {"host", read_host, .required = true},
+            {"action", read_action},
+            {"protocol", read_protocol},
+            {"ports", read_ports},
+            {"addresses", read_addresses},
+            {"credential", read_credential_name},
+            {"http", read_http},
+        },
+    .later_keys = WORDS("cidr", "direct", "reads", "sink", "by", "not_under", "endpoints",
+                        "graphql", "git", "mcp", "a2a", "mirror", "preset", "rate", "approver"),
+};
+
+static int check_denial(struct loader *loader, const json_t *node)
+{
+    for (const char *const *key = WORDS("addresses", "credential", "http"); *key; key++) {
+        const json_t *value = json_object_get(node, *key);
+
+        if (value)
+            return loader_fail_key(loader, value,
+                                   "`action: deny` denies every request, so `%s` would have no "
+                                   "effect; remove one of them",
+                                   *key);
+    }
+    return 0;
+}
+
+static int check_permission(struct loader *loader, const json_t *node,
+                            const struct entry_draft *draft)
+{
+    const struct egress_entry *entry = &draft->entry;
+    const struct hostname *host = &draft->endpoint.host;
+    const json_t *ports = json_object_get(node, "ports");
+    const json_t *host_node = json_object_get(node, "host");
+
+    if (entry_covers_port(entry, DNS_PORT))
+        return loader_fail(loader, ports ? ports : host_node,
+                           "port %d is always answered by keyweir's DNS; remove it", DNS_PORT);
+    if (host->is_address && !policy_permits_address(entry, &host->address, false))
+        return loader_fail(loader, host_node,
+                           "%s is an internal address (%s); to allow it, add `addresses: [\"%s\"]`",
+                           host->text, address_internal_class(&host->address), host->text);
+
+    if (ports && !json_object_get(node, "protocol") && entry->protocol == PROTOCOL_HTTPS &&
+        entry_covers_port(entry, HTTP_PORT))
+        loader_warn(
+            loader, ports,
+            "this allows HTTPS on port 80; plain HTTP needs an entry with `protocol: http`");
+    if (strcmp(entry->host, "localhost") == 0)
+        loader_warn(
+            loader, host_node,
+            "in a sandbox localhost is the sandbox itself; reach the node by another of its "
+            "addresses");
+    return 0;
+}
+
+static int imply_port(struct loader *loader, struct entry_draft *draft)
+{
+    struct egress_entry *entry = &draft->entry;
+
+    if (entry->port_count > 0 || (entry->action == ACTION_DENY && !draft->endpoint.port))
+        return 0;
+
+    uint16_t *port = policy_allocate(loader->policy, 1, sizeof(*port));
+    if (!port)
+        return -ENOMEM;
+
+    *port = draft->endpoint.port ? draft->endpoint.port : protocol_default_port(entry->protocol);
+    entry->ports = port;
+    entry->port_count = 1;
+    return 0;
+}
+
+int read_entry(struct loader *loader, const json_t *node, struct entry_draft *draft)
+{
+    *draft = (struct entry_draft){.entry.action = ACTION_ALLOW};
+    draft->entry.id =
+        policy_keep_format(loader->policy, "egress[%zu]", loader->policy->entry_count);
+    if (!draft->entry.id)
+        return -ENOMEM;
+
+    int err = loader_read_mapping(loader, node, &entry_mapping, draft);
+    if (err == 0)
+        err = imply_port(loader, draft);
+    if (err < 0)
+        return err;
+
+    return draft->entry.action == ACTION_DENY ? check_denial(loader, node)
+                                              : check_permission(loader, node, draft);
+}

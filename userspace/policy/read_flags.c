@@ -1,0 +1,263 @@
+/* A flag may add to what the file allows, but never changes what the file says of a host and port.
+ */
+#include <string.h>
+
+#include "userspace/policy/address_class.h"
+#include "userspace/policy/host_index.h"
+#include "userspace/policy/read.h"
+
+#define FLAG_NAME_SIZE 512
+
+struct flags {
+    struct loader *loader;
+    size_t file_entry_count;
+    struct buffer name;
+};
+
+static bool is_from_file(const struct flags *flags, const struct egress_entry *entry)
+{
+    return (size_t)(entry - flags->loader->policy->entries) < flags->file_entry_count;
+}
+
+/* Names the flag in messages from here on: with its argument, unless that may hold a secret. */
+static void name_flag(struct flags *flags, const char *option, const char *variable,
+                      const char *host)
+{
+    buffer_truncate(&flags->name, 0);
+    buffer_format(&flags->name, "%s", option);
+    if (host && host[0] && text_has_only(slice_of(host), "*.-_:/[], ") &&
+        !text_resembles_secret(slice_of(host)))
+        buffer_format(&flags->name, " %s%s%s", variable ? variable : "", variable ? "@" : "", host);
+
+    flags->loader->flag = buffer_string(&flags->name);
+}
+
+/* Reads the entry that the flag is short for. */
+static int read_shorthand(struct loader *loader, const char *host, struct entry_draft *draft)
+{
+    struct slice text = slice_trim(slice_of(host));
+    struct endpoint endpoint;
+
+    if (endpoint_parse(text, &endpoint, loader->diag) < 0) {
+        loader_locate(loader, NULL, false);
+        return -EINVAL;
+    }
+
+    bool is_internal = endpoint.host.is_address && address_internal_class(&endpoint.host.address);
+    AUTO(json)
+    json_t *node = json_pack("{s:o, s:s*}", "host", json_stringn_nocheck(text.data, text.size),
+                             "addresses", is_internal ? endpoint.host.text : NULL);
+    return node ? read_entry(loader, node, draft) : -ENOMEM;
+}
+
+/* The entry that now applies to every name of the draft's host, on its port. */
+static const struct egress_entry *find_current(const struct policy *policy,
+                                               const struct egress_entry *entry)
+{
+    struct host_matches matches;
+
+    host_index_match(policy, entry->host, &matches);
+    return host_matches_select(&matches, entry->ports[0]);
+}
+
+static int refuse_override(struct flags *flags, const struct egress_entry *current,
+                           const char *conflict)
+{
+    if (!is_from_file(flags, current))
+        return loader_fail(flags->loader, NULL, "another flag for this host and port %s; keep one",
+                           conflict);
+
+    return loader_fail(flags->loader, NULL,
+                       "the policy file's %s (%s) %s, and a flag cannot override that; change the "
+                       "file instead",
+                       current->id, current->host, conflict);
+}
+
+/* May the flag's entry take over from `current`, which it outranks or ties with? */
+static int check_takeover(struct flags *flags, const struct egress_entry *current,
+                          const struct egress_entry *entry)
+{
+    if (!is_from_file(flags, current) && strcmp(current->host, entry->host) != 0)
+        return 0;
+
+    if (current->action == ACTION_DENY)
+        return refuse_override(flags, current, "denies it");
+    if (current->protocol != entry->protocol)
+        return refuse_override(flags, current, "uses the other protocol");
+    if (current->has_http_rules)
+        return refuse_override(flags, current, "limits it with `http` rules");
+    if (entry->credential && current->credential && current->credential != entry->credential)
+        return refuse_override(flags, current, "lends another credential");
+    return 0;
+}
+
+static int read_allow(struct flags *flags, const char *host)
+{
+    struct loader *loader = flags->loader;
+    struct entry_draft draft;
+
+    name_flag(flags, "--allow", NULL, host);
+    int err = read_shorthand(loader, host, &draft);
+    if (err < 0)
+        return err;
+
+    const struct egress_entry *current = find_current(loader->policy, &draft.entry);
+    err = current ? check_takeover(flags, current, &draft.entry) : 0;
+    if (err < 0)
+        return err;
+
+    bool is_allowed = current && current->protocol == draft.entry.protocol;
+    return is_allowed ? 0 : add_entry(loader, NULL, &draft.entry);
+}
+
+/* The credential that reads this variable: the file's, an earlier flag's, or a new one. */
+static int find_credential(struct loader *loader, const char *variable,
+                           const struct credential **out)
+{
+    const struct policy *policy = loader->policy;
+
+    for (size_t i = 0; i < policy->credential_count; i++) {
+        *out = &policy->credentials[i];
+        if ((*out)->source == SOURCE_ENV && strcmp((*out)->location, variable) == 0)
+            return 0;
+    }
+    for (size_t i = 0; i < policy->credential_count; i++) {
+        if (strcmp(policy->credentials[i].name, variable) == 0)
+            return loader_fail(loader, NULL,
+                               "the policy file has a credential of this name from another source; "
+                               "name it in the entry's `credential` instead");
+    }
+
+    AUTO_BUFFER struct buffer from = BUFFER(FLAG_NAME_SIZE);
+    buffer_format(&from, "env:%.*s", NAME_MAX_SIZE + 1, variable);
+    AUTO(json) json_t *node = json_pack("{s:o}", "from", json_string_nocheck(buffer_string(&from)));
+    if (!node)
+        return -ENOMEM;
+
+    *out = &policy->credentials[policy->credential_count];
+    return read_credential(loader, variable, node);
+}
+
+/* Without a port, the flag means the file's HTTPS entry for the host, on whatever port that is. */
+static int find_meant(struct flags *flags, const struct entry_draft *draft,
+                      const struct egress_entry **meant)
+{
+    const struct egress_entry *last = NULL;
+    size_t count = 0;
+
+    for (const struct entry_link *link = host_index_find(flags->loader->policy, draft->entry.host);
+         link; link = link->next) {
+        if (entry_covers_port(link->entry, draft->entry.ports[0])) {
+            *meant = link->entry;
+            return 0;
+        }
+        if (is_from_file(flags, link->entry) && link->entry->action == ACTION_ALLOW) {
+            last = link->entry;
+            count++;
+        }
+    }
+
+    if (count == 0 || draft->endpoint.port || draft->endpoint.has_scheme)
+        return 0;
+    if (count > 1 || last->protocol != PROTOCOL_HTTPS)
+        return loader_fail(
+            flags->loader, NULL,
+            "the policy file allows this host, but not on port 443; add the port that "
+            "gets the credential, as in :%u",
+            last->ports[0]);
+    *meant = last;
+    return 0;
+}
+
+static int lend_to_existing(struct flags *flags, const struct egress_entry *meant,
+                            const struct entry_draft *draft)
+{
+    struct loader *loader = flags->loader;
+    struct egress_entry *entry = &loader->policy->storage->entries[meant - loader->policy->entries];
+    const struct credential *credential = draft->entry.credential;
+
+    if (entry->action == ACTION_DENY)
+        return refuse_override(flags, entry, "denies it");
+    if (entry->credential && entry->credential != credential)
+        return refuse_override(flags, entry, "lends another credential");
+    if (entry->protocol != draft->entry.protocol)
+        return refuse_override(
+            flags, entry,
+            entry->protocol == PROTOCOL_HTTP
+                ? "uses plain HTTP (write http:// before the host to accept that)"
+                : "uses HTTPS");
+    if (entry->credential)
+        return 0;
+    if (draft->endpoint.port && entry->port_count > 1)
+        return loader_fail(
+            loader, NULL,
+            "the policy file's %s has other ports too; leave the port out to lend on "
+            "all of them, or split the entry",
+            entry->id);
+
+    lend_credential(loader, NULL, entry, credential);
+    return 0;
+}
+
+static int lend_to_new(struct flags *flags, struct egress_entry *entry)
+{
+    const struct egress_entry *current = find_current(flags->loader->policy, entry);
+
+    if (current) {
+        int err = check_takeover(flags, current, entry);
+        if (err < 0)
+            return err;
+
+        entry->addresses = current->addresses;
+        entry->address_count = current->address_count;
+    }
+
+    lend_credential(flags->loader, NULL, entry, entry->credential);
+    return add_entry(flags->loader, NULL, entry);
+}
+
+static int read_secret(struct flags *flags, const char *argument)
+{
+    struct loader *loader = flags->loader;
+    const char *host = strchr(argument, '@');
+    const struct credential *credential = NULL;
+    const struct egress_entry *meant = NULL;
+    struct entry_draft draft;
+
+    name_flag(flags, "--secret", NULL, NULL);
+    if (!host || strchr(argument, '='))
+        return loader_fail(loader, NULL,
+                           "expected VARIABLE@HOST, such as GITHUB_TOKEN@api.github.com; the value "
+                           "is read from the environment, never from the command line");
+
+    AUTO_FREE char *variable = slice_copy((struct slice){argument, host++ - argument});
+    int err = variable ? find_credential(loader, variable, &credential) : -ENOMEM;
+    if (err < 0)
+        return err;
+
+    name_flag(flags, "--secret", variable, host);
+    err = read_shorthand(loader, host, &draft);
+    if (err == 0)
+        err = find_meant(flags, &draft, &meant);
+    if (err < 0)
+        return err;
+
+    draft.entry.credential = credential;
+    return meant ? lend_to_existing(flags, meant, &draft) : lend_to_new(flags, &draft.entry);
+}
+
+int read_flags(struct loader *loader, const struct policy_sources *sources)
+{
+    struct flags flags = {loader, loader->policy->entry_count, BUFFER(FLAG_NAME_SIZE)};
+    int err = loader->policy->entries ? 0 : reserve_entries(loader, 0);
+
+    /* Secrets go first, so that an --allow of the same host finds itself already met. */
+    for (size_t i = 0; err == 0 && i < sources->secret_count; i++)
+        err = read_secret(&flags, sources->secrets[i]);
+    for (size_t i = 0; err == 0 && i < sources->allow_count; i++)
+        err = read_allow(&flags, sources->allow[i]);
+
+    loader->flag = NULL;
+    buffer_free(&flags.name);
+    return err;
+}

@@ -1,0 +1,267 @@
+#include <ctype.h>
+#include <string.h>
+
+#include "userspace/policy/http_rule.h"
+#include "userspace/policy/read.h"
+#include "userspace/policy/readings.h"
+
+#define ENTRY_MAX_RULES 1000
+#define RULE_MAX_SIZE 1024
+#define RULE_MAX_READINGS 16
+
+static const char *const usual_methods[] = {"GET",    "HEAD",  "POST",    "PUT",
+                                            "DELETE", "PATCH", "OPTIONS", NULL};
+
+static int check_method(struct loader *loader, const json_t *value, const char *method)
+{
+    struct slice name = slice_of(method);
+
+    if (name.size > METHOD_MAX_SIZE || !text_has_only(name, "-_"))
+        return loader_fail(loader, value,
+                           "invalid method %s; write methods and then a path, as in `GET,HEAD "
+                           "/path/**`, with * alone for any method",
+                           QUOTE(method));
+    if (words_find(WORDS("any", "all"), method) >= 0)
+        return loader_fail(loader, value, "%s is not a method; write \"* /path\" for any", method);
+
+    /* A misspelt method would make a denial match nothing. */
+    const char *nearest = words_nearest(usual_methods, method);
+    if (nearest && words_find(usual_methods, method) < 0)
+        return loader_fail(loader, value, "unknown method %s; did you mean \"%s\"?", method,
+                           nearest);
+    return 0;
+}
+
+static int read_methods(struct loader *loader, const json_t *value, struct slice text,
+                        struct http_rule *rule)
+{
+    AUTO_BUFFER struct buffer methods = BUFFER(RULE_MAX_SIZE);
+    AUTO_FREE char *words = slice_copy(text);
+    char *position = NULL;
+
+    if (!words)
+        return -ENOMEM;
+    if (strcmp(words, "*") == 0)
+        return loader_keep(loader, text, &rule->methods);
+
+    for (char *method = strtok_r(words, ", |", &position); method;
+         method = strtok_r(NULL, ", |", &position)) {
+        int err = check_method(loader, value, method);
+        if (err < 0)
+            return err;
+
+        for (char *at = method; *at; at++)
+            *at = (char)toupper((unsigned char)*at);
+        if (rule->action == ACTION_ALLOW && method_is_never_relayed(slice_of(method)))
+            return loader_fail(loader, value, "%s is never relayed; remove it", method);
+        buffer_format(&methods, "%s%s", methods.size ? "," : "", method);
+    }
+
+    if (methods.size == 0)
+        return loader_fail(loader, value,
+                           "the rule has no method; write one before the path, as in `GET /path` "
+                           "or \"* /path\"");
+    return methods.failed ? -ENOMEM : loader_keep(loader, buffer_slice(&methods), &rule->methods);
+}
+
+static size_t count_stars(struct slice text)
+{
+    size_t count = 0;
+
+    for (size_t i = 0; i < text.size; i++)
+        count += text.data[i] == '*';
+    return count;
+}
+
+static const char *segments_problem(struct slice pattern)
+{
+    while (pattern.size > 0) {
+        struct slice segment;
+
+        slice_cut(&pattern, '/', &segment);
+        if (slice_equal(segment, SLICE(".")) || slice_equal(segment, SLICE("..")))
+            return "the path has a . or .. segment; write the path that it leads to";
+        if (segment.size > 2 && slice_find(segment, SLICE("**")) >= 0)
+            return "** must be a whole segment; write /a/** or /**/*.json";
+        if (slice_starts_with(segment, SLICE("{")) && slice_ends_with(segment, SLICE("}")))
+            return "a path has no {parameters} or alternatives; write * for any one segment";
+    }
+    return NULL;
+}
+
+static const char *path_problem(const char *path)
+{
+    if (strpbrk(path, "?#"))
+        return "the query and the fragment are not matched; end the path before the ? or #";
+    if (strchr(path, ' '))
+        return "a rule has one path, without spaces; write another rule, or %20 for a space";
+    if (strchr(path, '\\'))
+        return "the path has a backslash; it is a pattern with * and **, not a regular expression";
+    return segments_problem(slice_of(path));
+}
+
+static int read_pattern(struct loader *loader, const json_t *value, const char *path,
+                        struct http_rule *rule)
+{
+    AUTO_READINGS struct readings readings = {0};
+
+    const char *problem = path_problem(path);
+    if (problem)
+        return loader_fail(loader, value, "%s", problem);
+
+    int err = readings_collect(slice_of(path), &readings);
+    if (err == -ENOMEM)
+        return err;
+    if (err < 0 || readings.count > RULE_MAX_READINGS)
+        return loader_fail(loader, value, "servers could read this path in too many ways; use *");
+    if (readings.paths[0].size + strlen(rule->methods) >= RULE_MAX_SIZE)
+        return loader_fail(loader, value, "a rule of more than %d bytes, once encoded; use *",
+                           RULE_MAX_SIZE);
+
+    struct slice *patterns = policy_allocate(loader->policy, readings.count, sizeof(*patterns));
+    if (!patterns)
+        return -ENOMEM;
+
+    for (size_t i = 0; err == 0 && i < readings.count; i++) {
+        if (count_stars(readings.paths[i]) > count_stars(readings.paths[0]))
+            return loader_fail(loader, value, "an encoded * cannot be matched; write a plain *");
+
+        patterns[i].size = readings.paths[i].size;
+        err = loader_keep(loader, readings.paths[i], &patterns[i].data);
+    }
+
+    rule->patterns = patterns;
+    rule->pattern_count = readings.count;
+    return err;
+}
+
+static int read_match(struct loader *loader, const json_t *value, enum action action,
+                      struct http_rule *rule)
+{
+    const char *text = json_string_value(value);
+
+    if (rule->methods)
+        return loader_fail_key(loader, value,
+                               "a rule has `allow` or `deny`, not both; start another with a dash");
+    if (!text)
+        return loader_fail(loader, value,
+                           "`%s` takes one request, such as `GET /path/**`; give each its own rule",
+                           action_words[action]);
+    if (strlen(text) > RULE_MAX_SIZE)
+        return loader_fail(loader, value, "a rule of more than %d bytes; use *", RULE_MAX_SIZE);
+
+    const char *path = strchr(text, '/');
+    if (!path || (path > text && path[-1] != ' '))
+        return loader_fail(loader, value,
+                           "a rule is a method, a space and a path that starts with /; write it "
+                           "like `GET /path/**`, without the scheme or the host");
+
+    rule->action = action;
+    int err = read_methods(loader, value, slice_trim((struct slice){text, path - text}), rule);
+    return err < 0 ? err : read_pattern(loader, value, path, rule);
+}
+
+static int read_allow(struct loader *loader, const json_t *value, void *target)
+{
+    return read_match(loader, value, ACTION_ALLOW, target);
+}
+
+static int read_deny(struct loader *loader, const json_t *value, void *target)
+{
+    return read_match(loader, value, ACTION_DENY, target);
+}
+
+static int read_name(struct loader *loader, const json_t *value, void *target)
+{
+    struct http_rule *rule = target;
+    const char *name = NULL;
+
+    int err = loader_read_text(loader, value, "name", &name);
+    if (err == 0)
+        err = loader_check_name(loader, value, name);
+    if (err < 0)
+        return err;
+
+    if (strcmp(name, RULE_DEFAULT) == 0 || json_object_get(loader->rule_names, name))
+        return loader_fail(loader, value, "events already name another rule %s; choose a new name",
+                           QUOTE(name));
+    if (json_object_set_new(loader->rule_names, name, json_true()) < 0)
+        return -ENOMEM;
+
+    return loader_keep(loader, slice_of(name), &rule->name);
+}
+
+static const struct mapping rule_mapping = {
+    .what = "an http rule",
+    .example = "- allow: GET /path/**",
+    .fields = {{"allow", read_allow}, {"deny", read_deny}, {"name", read_name}},
+    .later_keys = WORDS("review", "approve", "approver", "rate", "reads", "read_only", "arguments",
+                        "input", "output", "by", "not_under"),
+};
+
+/* It sees the plain cases: the same pattern, and one that ends in ** after the same start. */
+static bool rule_covers(const struct http_rule *wide, const struct http_rule *narrow)
+{
+    struct slice pattern = wide->patterns[0];
+    bool covers_path =
+        slice_equal(pattern, narrow->patterns[0]) ||
+        (slice_ends_with(pattern, SLICE("/**")) &&
+         slice_starts_with(narrow->patterns[0], slice_head(pattern, pattern.size - 2)));
+
+    for (struct slice rest = slice_of(narrow->methods); covers_path && rest.size > 0;) {
+        struct slice method;
+
+        slice_cut(&rest, ',', &method);
+        if (!http_rule_has_method(wide, method))
+            return false;
+    }
+    return covers_path;
+}
+
+static void warn_if_shadowed(struct loader *loader, const json_t *node,
+                             const struct http_rule *rules, size_t index)
+{
+    for (size_t i = 0; i < index; i++) {
+        if (rules[i].action != rules[index].action && rule_covers(&rules[i], &rules[index])) {
+            loader_warn(loader, node,
+                        "this rule never applies, because %s matches first; move it above that one",
+                        rules[i].id);
+            return;
+        }
+    }
+}
+
+int read_http_rules(struct loader *loader, const json_t *list, struct egress_entry *entry)
+{
+    int err = loader_check_count(loader, list, "rules for one entry", ENTRY_MAX_RULES);
+    if (err < 0)
+        return err;
+
+    struct http_rule *rules = policy_allocate(loader->policy, list_size(list), sizeof(*rules));
+    if (!rules)
+        return -ENOMEM;
+
+    for (size_t i = 0; i < list_size(list); i++) {
+        const json_t *node = list_item(list, i);
+        struct http_rule *rule = &rules[i];
+
+        err = loader_read_mapping(loader, node, &rule_mapping, rule);
+        if (err < 0)
+            return err;
+        if (!rule->methods)
+            return loader_fail(loader, node,
+                               "the rule has no `allow` or `deny`; add one, as in `%s`",
+                               rule_mapping.example);
+
+        rule->id = rule->name ? rule->name
+                              : policy_keep_format(loader->policy, "%s.http[%zu]", entry->id, i);
+        if (!rule->id)
+            return -ENOMEM;
+        warn_if_shadowed(loader, node, rules, i);
+    }
+
+    entry->has_http_rules = true;
+    entry->http_rules = rules;
+    entry->http_rule_count = list_size(list);
+    return 0;
+}

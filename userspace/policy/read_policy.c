@@ -1,0 +1,196 @@
+#include <string.h>
+
+#include "userspace/policy/host_index.h"
+#include "userspace/policy/ports.h"
+#include "userspace/policy/read.h"
+
+#define FILES_MAX_PATHS 256
+
+static int read_version(struct loader *loader, const json_t *value, void *target)
+{
+    const char *text = NULL;
+
+    int err = loader_read_text(loader, value, "version", &text);
+    if (err < 0)
+        return err;
+
+    if (strcmp(text, "1") != 0 && strcmp(text, "1.0") != 0)
+        return loader_fail(loader, value, "unknown version %s; this keyweir reads `version: 1`",
+                           QUOTE(text));
+    return 0;
+}
+
+static int read_credentials(struct loader *loader, const json_t *value, void *target)
+{
+    const char *name = NULL;
+    json_t *credential = NULL;
+
+    if (!json_is_object(value) || json_is_string(json_object_get(value, "from")))
+        return loader_fail(loader, value,
+                           "`credentials` maps names to credentials; write it like `github: {from: "
+                           "\"env:GITHUB_TOKEN\"}`");
+
+    json_object_foreach((json_t *)value, name, credential) {
+        int err = read_credential(loader, name, credential);
+        if (err < 0)
+            return err;
+    }
+    return 0;
+}
+
+static bool entries_share_port(const struct egress_entry *left, const struct egress_entry *right)
+{
+    for (size_t i = 0; i < left->port_count; i++) {
+        if (entry_covers_port(right, left->ports[i]))
+            return true;
+    }
+    return left->port_count == 0;
+}
+
+static int add_ports(struct loader *loader, const json_t *node, const struct egress_entry *entry)
+{
+    struct policy *policy = loader->policy;
+    struct port_set *spoken = &policy->storage->spoken[entry->protocol];
+
+    for (size_t i = 0; i < entry->port_count; i++) {
+        uint16_t port = entry->ports[i];
+
+        if (!ports_add(loader->ports.ports, &loader->ports.count, POLICY_MAX_PORTS, port))
+            return loader_fail(loader, node, "more than %d different ports; use fewer",
+                               POLICY_MAX_PORTS);
+        if (entry->action == ACTION_ALLOW) {
+            ports_add(policy->storage->ports, &policy->port_count, POLICY_MAX_PORTS, port);
+            ports_add(spoken->ports, &spoken->count, POLICY_MAX_PORTS, port);
+        }
+    }
+    return 0;
+}
+
+int add_entry(struct loader *loader, const json_t *node, const struct egress_entry *entry)
+{
+    struct policy *policy = loader->policy;
+
+    if (policy->entry_count == POLICY_MAX_ENTRIES)
+        return loader_fail(loader, node, "more than %d entries; use wildcards", POLICY_MAX_ENTRIES);
+
+    for (const struct entry_link *link = host_index_find(policy, entry->host); link;
+         link = link->next) {
+        if (entries_share_port(entry, link->entry))
+            return loader_fail(loader, node,
+                               "%s already has an entry for the same port, %s, and only one can "
+                               "apply; merge them, or give them different `ports`",
+                               entry->host, link->entry->id);
+    }
+
+    int err = add_ports(loader, node, entry);
+    if (err < 0)
+        return err;
+
+    struct egress_entry *slot = &policy->storage->entries[policy->entry_count++];
+    *slot = *entry;
+    return host_index_add(policy, slot);
+}
+
+int reserve_entries(struct loader *loader, size_t count)
+{
+    struct policy *policy = loader->policy;
+
+    policy->storage->entries =
+        policy_allocate(policy, count + loader->flag_count, sizeof(*policy->entries));
+    policy->entries = policy->storage->entries;
+    return policy->entries ? 0 : -ENOMEM;
+}
+
+static int read_egress(struct loader *loader, const json_t *value, void *target)
+{
+    int err = loader_check_count(loader, value, "entries", POLICY_MAX_ENTRIES);
+    if (err == 0)
+        err = reserve_entries(loader, list_size(value));
+
+    for (size_t i = 0; err == 0 && i < list_size(value); i++) {
+        struct entry_draft draft;
+
+        err = read_entry(loader, list_item(value, i), &draft);
+        if (err == 0)
+            err = add_entry(loader, list_item(value, i), &draft.entry);
+    }
+    return err;
+}
+
+static int read_path(struct loader *loader, const json_t *item, const char *key, const char **path)
+{
+    const char *text = NULL;
+
+    int err = loader_read_text(loader, item, key, &text);
+    if (err < 0)
+        return err;
+
+    if (strchr(text, '*'))
+        return loader_fail(loader, item,
+                           "`files` takes no wildcards; name the folder, which covers all that is "
+                           "in it");
+    if (text[0] == '$')
+        return loader_fail(loader, item, "variables are not expanded; write ~ for the home");
+    return loader_keep(loader, slice_of(text), path);
+}
+
+static int read_paths(struct loader *loader, const json_t *value, const char *key,
+                      struct path_list *list)
+{
+    int err = loader_check_count(loader, value, "paths", FILES_MAX_PATHS);
+    if (err < 0)
+        return err;
+
+    const char **paths = policy_allocate(loader->policy, list_size(value), sizeof(*paths));
+    if (!paths)
+        return -ENOMEM;
+
+    for (size_t i = 0; err == 0 && i < list_size(value); i++)
+        err = read_path(loader, list_item(value, i), key, &paths[i]);
+
+    *list = (struct path_list){paths, list_size(value)};
+    return err;
+}
+
+static int read_readable(struct loader *loader, const json_t *value, void *target)
+{
+    return read_paths(loader, value, "read", &loader->policy->read);
+}
+
+static int read_writable(struct loader *loader, const json_t *value, void *target)
+{
+    return read_paths(loader, value, "write", &loader->policy->write);
+}
+
+static const struct mapping files_mapping = {
+    .what = "`files`",
+    .example = "files: {read: [~/.nvm]}",
+    .fields = {{"read", read_readable}, {"write", read_writable}},
+};
+
+static int read_files(struct loader *loader, const json_t *value, void *target)
+{
+    return loader_read_mapping(loader, value, &files_mapping, target);
+}
+
+static const struct mapping policy_mapping = {
+    .what = "the policy",
+    .example = "version: 1",
+    .fields =
+        {
+            {"version", read_version, .required = true},
+            {"credentials", read_credentials},
+            {"egress", read_egress},
+            {"files", read_files},
+        },
+    .later_keys = WORDS("ingress", "limits", "trifecta", "approval", "waive", "presets"),
+};
+
+int read_policy(struct loader *loader, const json_t *root)
+{
+    /* Another version's keys are not this one's, so its number is the error to show. */
+    const json_t *version = json_object_get(root, "version");
+    int err = json_string_length(version) > 0 ? read_version(loader, version, NULL) : 0;
+
+    return err < 0 ? err : loader_read_mapping(loader, root, &policy_mapping, NULL);
+}
