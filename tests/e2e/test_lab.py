@@ -58,3 +58,8 @@ def test_the_user_can_call_sudo(lab):
 def test_a_sanitizer_report_fails_the_test(lab):
     with pytest.raises(AssertionError, match="heap-use-after-free"):
         lab.spawn("echo '==1==ERROR: AddressSanitizer: heap-use-after-free' >&2").wait()
+
+
+def test_an_invalid_audit_file_fails_the_test(lab):
+    with pytest.raises(AssertionError, match="line 1"):
+        lab.spawn("echo {} >run.jsonl", audit=lab.workspace / "run.jsonl").wait()

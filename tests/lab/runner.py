@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, Mapping, Sequence
 
+from tests.lab import ocsf
 from tests.lab.audit import Events
 from tests.lab.server import READ_SIZE, in_background
 from tests.lab.waiting import TIMEOUT, wait_until
@@ -143,6 +144,7 @@ class Running:
         stdout, stderr = self.stdout.finish(), self.stderr.finish()
         assert not SANITIZER_REPORT.search(stderr), stderr
         audit = self._audit()
+        ocsf.check(audit)
         return Result(self.process.returncode, stdout, stderr, audit, Events.parse(audit))
 
     def close(self) -> None:
