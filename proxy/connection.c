@@ -1,0 +1,180 @@
+#include "proxy/connection.h"
+
+#include "proxy/exchange.h"
+#include "proxy/http/h1_server.h"
+
+#define TLS_HANDSHAKE_RECORD 0x16
+
+struct connection {
+    struct visit visit;
+    struct wire *wire;
+    struct tls_greeter greeter;
+    struct h1_server *server; /* once any handshake is done */
+    struct connection *prev;
+    struct connection *next;
+};
+
+static void on_request(void *context, struct http_stream *stream, const struct http_piece *first)
+{
+    struct connection *connection = context;
+
+    exchange_start(&connection->visit, stream, first);
+}
+
+static void on_end(void *context)
+{
+    connection_close(context);
+}
+
+static int serve(struct connection *connection)
+{
+    struct visit *visit = &connection->visit;
+    const struct h1_server_owner owner = {on_request, on_end, connection, visit->over_quota};
+
+    if (visit->named && visit->outcome.action == EVENT_DENIED)
+        visit_record_verdict(visit);
+
+    connection->server = h1_server_new(connection->wire, &visit->tenant->services->limits, &owner);
+    return connection->server ? 0 : -ENOMEM;
+}
+
+static void record_failure(struct visit *visit, enum reason reason, const char *detail)
+{
+    struct outcome failure = outcome_denied(reason, detail);
+
+    if (visit->named)
+        failure.action = EVENT_ALLOWED;
+    visit_record(visit, &failure);
+}
+
+/* A denied name gets a leaf too: the refusal can be read only after the handshake. */
+static bool greet(void *context, const char *name, struct leaf *leaf)
+{
+    struct visit *visit = context;
+    struct hostname host = visit->destination.host;
+
+    if (name && !hostname_parse(slice_of(name), &host)) {
+        record_failure(visit, REASON_HANDSHAKE_FAILED, "the server name is not a host name");
+        return false;
+    }
+
+    visit_name(visit, &host);
+    if (authority_leaf(visit->tenant->authority, &visit->destination.host, time(NULL), leaf) < 0) {
+        record_failure(visit, REASON_HANDSHAKE_FAILED, "the sandbox's CA cannot sign");
+        return false;
+    }
+    return true;
+}
+
+static int shake_hands(struct connection *connection)
+{
+    struct visit *visit = &connection->visit;
+    unsigned long error = 0;
+
+    int err = wire_handshake(connection->wire, &error);
+    if (err == 0)
+        return serve(connection);
+
+    if (err == -EPROTO)
+        record_failure(visit,
+                       tls_error_is_distrust(error) ? REASON_CLIENT_DISTRUSTS_CA
+                                                    : REASON_HANDSHAKE_FAILED,
+                       tls_error_text(error));
+    return err;
+}
+
+static enum protocol choose_protocol(const struct visit *visit, int first_byte)
+{
+    const struct policy *policy = visit->tenant->policy;
+
+    if (!policy_port_speaks(policy, visit->peer.port, PROTOCOL_HTTPS))
+        return PROTOCOL_HTTP;
+    if (!policy_port_speaks(policy, visit->peer.port, PROTOCOL_HTTP) &&
+        !destination_is_internal(&visit->destination))
+        return PROTOCOL_HTTPS;
+
+    return first_byte == TLS_HANDSHAKE_RECORD ? PROTOCOL_HTTPS : PROTOCOL_HTTP;
+}
+
+/* 0 once the server has the wire, -EAGAIN, or why it never will. */
+static int open_up(struct connection *connection)
+{
+    struct visit *visit = &connection->visit;
+    struct wire *wire = connection->wire;
+
+    if (wire->tls)
+        return shake_hands(connection);
+
+    int first_byte = wire_peek(wire);
+    if (first_byte < 0)
+        return first_byte;
+
+    visit->destination.protocol = choose_protocol(visit, first_byte);
+    if (visit->destination.protocol == PROTOCOL_HTTP)
+        return serve(connection);
+
+    connection->greeter = (struct tls_greeter){greet, visit};
+    wire->tls = tls_accept(visit->tenant->services->tls, wire->fd, &connection->greeter);
+    return wire->tls ? shake_hands(connection) : -ENOMEM;
+}
+
+static void release(struct connection *connection)
+{
+    struct visit *visit = &connection->visit;
+
+    if (connection->server)
+        h1_server_free(connection->server);
+    else if (connection->wire->expired)
+        record_failure(visit, REASON_REQUEST_TIMEOUT, NULL);
+    else if (connection->wire->tls)
+        record_failure(visit, REASON_HANDSHAKE_FAILED, "the connection ended in the handshake");
+    visit_record_verdict(visit);
+
+    DL_DELETE(visit->tenant->connections, connection);
+    visit->tenant->connection_count--;
+    wire_free(connection->wire);
+    free(connection);
+}
+
+static void on_opening(void *context)
+{
+    struct connection *connection = context;
+    int err = open_up(connection);
+
+    if (err < 0 && (err != -EAGAIN || connection->wire->expired))
+        release(connection);
+}
+
+void connection_close(struct connection *connection)
+{
+    /* The end of a handshake, and requests behind it, may be waiting in the socket. */
+    if (!connection->server)
+        open_up(connection);
+
+    release(connection);
+}
+
+void connection_accept(struct tenant *tenant, int fd, const struct peer *peer)
+{
+    const struct proxy_limits *limits = &tenant->services->limits;
+    struct visit visit = visit_begin(tenant, peer);
+    AUTO_FREE struct connection *connection = NULL;
+    AUTO_FD int socket = fd;
+
+    if (tenant->connection_count < limits->connections + limits->refused_connections)
+        connection = calloc(1, sizeof(*connection));
+    if (connection)
+        connection->wire = wire_new(tenant->services->base, MOVE_FD(socket),
+                                    (struct waker){on_opening, connection});
+    if (!connection || !connection->wire) {
+        record_failure(&visit, REASON_QUOTA_EXCEEDED, "too many open connections");
+        return;
+    }
+
+    connection->visit = visit;
+    wire_set_deadline(connection->wire, limits->head_ms);
+
+    struct connection *listed = MOVE(connection);
+    DL_APPEND(tenant->connections, listed);
+    tenant->connection_count++;
+}

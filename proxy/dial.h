@@ -1,0 +1,22 @@
+/* Reaching an origin: its name, each address that the policy permits in turn, and its certificate.
+ */
+#pragma once
+
+#include "proxy/outcome.h"
+#include "proxy/tenant.h"
+#include "proxy/wire.h"
+
+struct dial;
+
+/* For a destination that `entry` allows and that outlives the dial. NULL without memory. */
+struct dial *dial_start(struct tenant *tenant, const struct destination *destination,
+                        const struct egress_entry *entry, struct waker waker);
+
+/* NULL until it is over, which may be at once; else the waker tells. It lasts as the dial does. */
+const struct outcome *dial_outcome(const struct dial *dial);
+
+/* After REASON_ALLOWED: the connection, verified if it is TLS. The caller sets its waker. */
+struct wire *dial_take_wire(struct dial *dial);
+
+void dial_free(struct dial *dial);
+DEFINE_AUTO(dial, struct dial *, dial_free)

@@ -1,0 +1,378 @@
+#include "proxy/exchange.h"
+
+#include "proxy/dial.h"
+#include "proxy/internal.h"
+#include "proxy/pool.h"
+#include "proxy/ruling.h"
+#include "userspace/base/clock.h"
+
+enum upload {
+    UPLOAD_RUNNING,
+    UPLOAD_ENDED,
+    UPLOAD_STOPPED, /* one side will not go on with it */
+};
+
+struct exchange {
+    struct visit *visit;
+    const struct http_head *request;
+    struct ruling ruling;
+    uint64_t began;
+
+    struct http_stream *client;
+    struct dial *dial;
+    struct http_stream *origin; /* or the proxy's own answer */
+    bool origin_was_idle;
+    bool origin_is_real;
+
+    bool forwarded;  /* an origin may have seen the request */
+    uint64_t intent; /* the number of its EVENT_HTTP_INTENT, or 0 */
+    bool recorded;
+
+    enum upload upload;
+    int status; /* of the final response, once its head has gone to the client */
+    bool response_ended;
+    bool aborted;
+};
+
+static void advance(void *context);
+
+static struct outcome_subject subject_of(const struct exchange *exchange)
+{
+    const struct ruling *ruling = &exchange->ruling;
+
+    return (struct outcome_subject){ruling->has_destination ? &ruling->destination : NULL,
+                                    exchange->request};
+}
+
+static bool send_event(const struct exchange *exchange, enum event_kind kind,
+                       const struct outcome *outcome)
+{
+    AUTO_BUFFER struct buffer hint = BUFFER(OUTCOME_HINT_SIZE);
+    const struct ruling *ruling = &exchange->ruling;
+    struct outcome_subject subject = subject_of(exchange);
+    struct audit_event event = recorder_begin(kind, &exchange->visit->peer);
+
+    outcome_describe(outcome, &subject, &event, &hint);
+    event.facts.latency_ms = (event.facts.time - exchange->began) / NANOSECONDS_PER_MILLISECOND;
+    event.facts.time = exchange->began;
+    event.facts.exchange = exchange->intent;
+    event.facts.status = exchange->status;
+    if (kind != EVENT_HTTP || (exchange->forwarded && ruling->loan.lent))
+        event.text[EVENT_CREDENTIAL] = slice_of(ruling->entry->credential->name);
+
+    return recorder_send(exchange->visit->tenant->recorder, &event);
+}
+
+static void record(struct exchange *exchange)
+{
+    if (exchange->recorded)
+        return;
+
+    exchange->recorded = true;
+    if (exchange->visit->named)
+        visit_record_verdict(exchange->visit);
+    else
+        visit_record(exchange->visit, &exchange->ruling.outcome);
+
+    send_event(exchange, EVENT_HTTP, &exchange->ruling.outcome);
+}
+
+static void record_foreign_credential(const struct exchange *exchange)
+{
+    static const char *const fates[] = {
+        [FOREIGN_REPLACE] = "replaced", [FOREIGN_DENY] = "refused", [FOREIGN_PASS] = "passed"};
+    const struct ruling *ruling = &exchange->ruling;
+    AUTO_BUFFER struct buffer detail = BUFFER(EVENT_TEXT_MAX_SIZE);
+    struct outcome finding = ruling->outcome;
+
+    buffer_format(&detail, "%s: %s", ruling->loan.foreign,
+                  fates[ruling->entry->credential->foreign]);
+    finding.reason = REASON_FOREIGN_CREDENTIAL;
+    finding.detail = buffer_string(&detail);
+    send_event(exchange, EVENT_FOREIGN_CREDENTIAL, &finding);
+}
+
+static bool client_has_gone(const struct exchange *exchange)
+{
+    return exchange->client->type->flush(exchange->client) == -EPIPE;
+}
+
+static void drop_origin(struct exchange *exchange)
+{
+    if (exchange->origin)
+        exchange->origin->type->close(exchange->origin);
+    exchange->origin = NULL;
+}
+
+static void answer_with(struct exchange *exchange, struct http_stream *answer)
+{
+    drop_origin(exchange);
+    exchange->origin = answer;
+    exchange->origin_is_real = false;
+    exchange->aborted = !answer;
+}
+
+static void refuse(struct exchange *exchange)
+{
+    struct outcome_subject subject = subject_of(exchange);
+
+    answer_with(exchange, outcome_refusal(&exchange->ruling.outcome, &subject));
+}
+
+/* Ends a request that was allowed: with an answer while there is still time for one. */
+static void fail(struct exchange *exchange, enum reason reason, const char *detail)
+{
+    if (exchange->status != 0) {
+        exchange->aborted = true;
+        return;
+    }
+
+    exchange->ruling.outcome.reason = reason;
+    exchange->ruling.outcome.detail = detail;
+    refuse(exchange);
+}
+
+static bool record_intent(struct exchange *exchange)
+{
+    if (!exchange->ruling.is_write || !exchange->ruling.loan.lent)
+        return true;
+
+    exchange->intent = ++exchange->visit->tenant->services->last_exchange;
+    if (!send_event(exchange, EVENT_HTTP_INTENT, &exchange->ruling.outcome))
+        exchange->intent = 0;
+    return exchange->intent != 0;
+}
+
+static void forward(struct exchange *exchange, struct http_stream *origin)
+{
+    struct ruling *ruling = &exchange->ruling;
+
+    exchange->origin = origin;
+    visit_record(exchange->visit, &ruling->outcome);
+    if (!origin) {
+        fail(exchange, REASON_ORIGIN_UNREACHABLE, "the proxy is out of memory");
+        return;
+    }
+    if (!record_intent(exchange)) {
+        fail(exchange, REASON_RECORD_UNAVAILABLE, NULL);
+        return;
+    }
+
+    exchange->origin_is_real = true;
+    exchange->forwarded = true;
+    exchange->upload = UPLOAD_RUNNING;
+    origin->waker = (struct waker){advance, exchange};
+    origin->type->write(origin, &(struct http_piece){HTTP_HEAD, &ruling->outgoing});
+}
+
+static void start_dial(struct exchange *exchange)
+{
+    struct ruling *ruling = &exchange->ruling;
+
+    exchange->origin_was_idle = false;
+    exchange->dial = dial_start(exchange->visit->tenant, &ruling->destination, ruling->entry,
+                                (struct waker){advance, exchange});
+    if (!exchange->dial)
+        fail(exchange, REASON_ORIGIN_UNREACHABLE, "the proxy is out of memory");
+}
+
+static void finish_dial(struct exchange *exchange, const struct outcome *dialled)
+{
+    struct ruling *ruling = &exchange->ruling;
+    const char *rule = ruling->outcome.rule;
+
+    ruling->outcome = *dialled;
+    if (dialled->action == EVENT_ALLOWED)
+        ruling->outcome.rule = rule;
+
+    if (dialled->reason == REASON_ALLOWED) {
+        forward(exchange, pool_adopt(exchange->visit->tenant->pool, &ruling->destination,
+                                     &dialled->address, dial_take_wire(exchange->dial)));
+    } else {
+        visit_record(exchange->visit, dialled);
+        refuse(exchange);
+    }
+}
+
+static void find_origin(struct exchange *exchange)
+{
+    struct ruling *ruling = &exchange->ruling;
+    struct http_stream *idle =
+        pool_take(exchange->visit->tenant->pool, &ruling->destination, &ruling->outcome.address);
+
+    exchange->origin_was_idle = idle != NULL;
+    if (idle)
+        forward(exchange, idle);
+    else
+        start_dial(exchange);
+}
+
+static void on_request_failure(struct exchange *exchange, const struct http_piece *failure)
+{
+    exchange->upload = UPLOAD_STOPPED;
+    if (client_has_gone(exchange))
+        exchange->aborted = true;
+    else if (exchange->origin_is_real)
+        fail(exchange, failure->reason, failure->detail);
+}
+
+static void relay_request(struct exchange *exchange)
+{
+    struct http_stream *client = exchange->client;
+    struct http_stream *origin = exchange->origin;
+
+    while (exchange->upload == UPLOAD_RUNNING) {
+        size_t room = origin->type->room(origin);
+        if (room == 0)
+            break;
+
+        struct http_piece piece = client->type->read(client, room);
+        if (piece.kind == HTTP_WAIT)
+            break;
+        if (piece.kind == HTTP_FAILED) {
+            on_request_failure(exchange, &piece);
+            return;
+        }
+
+        if (piece.kind == HTTP_END)
+            exchange->upload = UPLOAD_ENDED;
+        if (piece.kind == HTTP_END && exchange->origin_is_real &&
+            exchange->ruling.entry->credential)
+            loan_clean_trailers(exchange->ruling.entry->credential, &piece.trailers);
+        origin->type->write(origin, &piece);
+    }
+
+    /* An origin that has stopped reading may still have said why. */
+    if (origin->type->flush(origin) == -EPIPE)
+        exchange->upload = UPLOAD_STOPPED;
+}
+
+/* The origin may have closed an idle connection just as the request left. It may also have acted.
+ */
+static void on_response_failure(struct exchange *exchange, const struct http_piece *failure)
+{
+    if (failure->unanswered && exchange->origin_was_idle && !exchange->ruling.is_write &&
+        !exchange->request->has_body) {
+        drop_origin(exchange);
+        dial_free(MOVE(exchange->dial));
+        start_dial(exchange);
+    } else {
+        fail(exchange, failure->reason, failure->detail);
+    }
+}
+
+/* False if the origin has been replaced. */
+static bool relay_response(struct exchange *exchange)
+{
+    struct http_stream *client = exchange->client;
+    struct http_stream *origin = exchange->origin;
+
+    while (!exchange->response_ended) {
+        size_t room = client->type->room(client);
+        if (room == 0)
+            break;
+
+        struct http_piece piece = origin->type->read(origin, room);
+        if (piece.kind == HTTP_WAIT)
+            break;
+        if (piece.kind == HTTP_FAILED) {
+            on_response_failure(exchange, &piece);
+            return false;
+        }
+
+        if (piece.kind == HTTP_HEAD && !http_is_interim(piece.head)) {
+            exchange->status = piece.head->status;
+            record(exchange);
+            ruling_release(&exchange->ruling);
+        }
+        exchange->response_ended = piece.kind == HTTP_END;
+        client->type->write(client, &piece);
+    }
+    return true;
+}
+
+/* An origin may accept an upload before it has read all of it. After a refusal the rest is waste.
+ */
+static bool is_complete(const struct exchange *exchange)
+{
+    if (!exchange->response_ended)
+        return false;
+    if (!exchange->origin_is_real || exchange->status >= HTTP_MULTIPLE_CHOICES)
+        return true;
+
+    int flushed = exchange->origin->type->flush(exchange->origin);
+    return flushed == -EPIPE || (flushed == 0 && exchange->upload != UPLOAD_RUNNING);
+}
+
+static void finish(struct exchange *exchange)
+{
+    if (exchange->ruling.outcome.reason == REASON_ALLOWED)
+        exchange->ruling.outcome.reason = REASON_CLIENT_GONE;
+    record(exchange);
+
+    drop_origin(exchange);
+    dial_free(exchange->dial);
+    ruling_release(&exchange->ruling);
+    exchange->client->type->close(exchange->client);
+    free(exchange);
+}
+
+/* Does all that can be done without waiting. */
+static void relay(struct exchange *exchange)
+{
+    while (!exchange->aborted) {
+        if (!exchange->origin && !dial_outcome(exchange->dial))
+            return;
+        if (!exchange->origin) {
+            finish_dial(exchange, dial_outcome(exchange->dial));
+            continue;
+        }
+
+        relay_request(exchange);
+        if (!exchange->aborted && relay_response(exchange))
+            return;
+    }
+}
+
+static void advance(void *context)
+{
+    struct exchange *exchange = context;
+
+    if (!client_has_gone(exchange))
+        relay(exchange);
+    if (client_has_gone(exchange) || exchange->aborted || is_complete(exchange))
+        finish(exchange);
+}
+
+void exchange_start(struct visit *visit, struct http_stream *client, const struct http_piece *first)
+{
+    struct exchange *exchange = malloc(sizeof(*exchange));
+    if (!exchange) {
+        client->type->close(client);
+        return;
+    }
+
+    *exchange = (struct exchange){
+        .visit = visit,
+        .request = first->head,
+        .began = clock_now(),
+        .client = client,
+        .upload = first->kind == HTTP_HEAD ? UPLOAD_RUNNING : UPLOAD_STOPPED,
+    };
+    client->waker = (struct waker){advance, exchange};
+
+    ruling_make(&exchange->ruling, visit, first);
+    if (exchange->ruling.loan.foreign)
+        record_foreign_credential(exchange);
+
+    if (client_has_gone(exchange))
+        exchange->aborted = true;
+    else if (exchange->ruling.outcome.reason != REASON_ALLOWED)
+        refuse(exchange);
+    else if (exchange->ruling.is_internal)
+        answer_with(exchange, internal_answer(visit->tenant, first->head));
+    else
+        find_origin(exchange);
+
+    advance(exchange);
+}

@@ -1,0 +1,14 @@
+/* A response that the proxy makes itself, as a stream that stands where an origin would. */
+#pragma once
+
+#include "proxy/http/stream.h"
+#include "userspace/base/buffer.h"
+
+/* Takes the buffer's memory. What is written to the stream is dropped. NULL without memory. */
+struct http_stream *http_answer_take(int status, const char *content_type, struct buffer *body);
+
+/* Likewise, for a body that outlives the stream. */
+struct http_stream *http_answer_borrow(int status, const char *content_type, struct slice body);
+
+/* The standard phrase of a status that the proxy uses. */
+const char *http_status_phrase(int status);

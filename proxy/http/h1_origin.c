@@ -1,0 +1,112 @@
+#include "proxy/http/h1_origin.h"
+
+#include <limits.h>
+
+#include "proxy/http/h1_wire.h"
+
+struct h1_origin {
+    struct http_stream stream;
+    struct wire *wire;
+    struct h1_reader reader;
+    bool chunked;
+    bool request_ended;
+    h1_origin_done *done;
+    void *context;
+};
+
+static struct h1_origin *origin_of(struct http_stream *stream)
+{
+    return (struct h1_origin *)stream;
+}
+
+static struct http_piece origin_read(struct http_stream *stream, size_t most)
+{
+    struct h1_origin *origin = origin_of(stream);
+
+    return h1_read(origin->wire, &origin->reader, most);
+}
+
+static size_t origin_room(struct http_stream *stream)
+{
+    return wire_room(origin_of(stream)->wire);
+}
+
+static void write_head(struct h1_origin *origin, const struct http_head *head)
+{
+    bool is_head = slice_equal(head->method, SLICE("HEAD"));
+
+    h1_reader_start(&origin->reader, is_head ? H1_RESPONSE_TO_HEAD : H1_RESPONSE);
+    origin->chunked = head->has_body && head->length == HTTP_NO_LENGTH;
+
+    wire_write(origin->wire, head->method);
+    wire_write(origin->wire, SLICE(" "));
+    wire_write(origin->wire, head->target);
+    wire_write(origin->wire, SLICE(" HTTP/1.1\r\nHost: "));
+    wire_write(origin->wire, head->authority);
+    wire_write(origin->wire, SLICE("\r\n"));
+    h1_write_fields(origin->wire, head, origin->chunked,
+                    head->accepts_trailers ? SLICE("TE: trailers\r\nConnection: TE\r\n")
+                                           : SLICE(""));
+}
+
+static void origin_write(struct http_stream *stream, const struct http_piece *piece)
+{
+    struct h1_origin *origin = origin_of(stream);
+
+    if (piece->kind == HTTP_HEAD)
+        write_head(origin, piece->head);
+    else
+        h1_write_body(origin->wire, piece, origin->chunked);
+
+    origin->request_ended = piece->kind == HTTP_END;
+}
+
+static int origin_flush(struct http_stream *stream)
+{
+    return wire_flush(origin_of(stream)->wire);
+}
+
+static unsigned reusable_ms(struct h1_origin *origin)
+{
+    const struct h1_head *response = &origin->reader.parsed;
+
+    if (!origin->request_ended || origin->reader.state != H1_COMPLETE || !response->keep_alive ||
+        wire_flush(origin->wire) < 0)
+        return 0;
+    if (response->idle_seconds < 0 || response->idle_seconds > UINT_MAX / MILLISECONDS_PER_SECOND)
+        return UINT_MAX;
+
+    /* A request must not cross the origin's close on the way. */
+    return (unsigned)response->idle_seconds * MILLISECONDS_PER_SECOND / 2;
+}
+
+static void origin_close(struct http_stream *stream)
+{
+    struct h1_origin *origin = origin_of(stream);
+
+    origin->done(origin->context, reusable_ms(origin));
+    h1_reader_release(&origin->reader);
+    free(origin);
+}
+
+static void on_wire(void *context)
+{
+    struct h1_origin *origin = context;
+
+    waker_call(origin->stream.waker);
+}
+
+struct http_stream *h1_origin_open(struct wire *wire, h1_origin_done *done, void *context)
+{
+    static const struct http_stream_type type = {origin_read, origin_room, origin_write,
+                                                 origin_flush, origin_close};
+
+    struct h1_origin *origin = malloc(sizeof(*origin));
+    if (!origin)
+        return NULL;
+
+    *origin =
+        (struct h1_origin){.stream.type = &type, .wire = wire, .done = done, .context = context};
+    wire->waker = (struct waker){on_wire, origin};
+    return &origin->stream;
+}

@@ -1,0 +1,276 @@
+#include "proxy/http/h1_server.h"
+
+#include <stdio.h>
+
+#include "proxy/http/h1_wire.h"
+
+enum phase {
+    PHASE_FLUSHING, /* the last response is still leaving */
+    PHASE_IDLE,
+    PHASE_HEAD,
+    PHASE_SERVING, /* the owner has the stream */
+    PHASE_CLOSING,
+    PHASE_LINGERING,
+};
+
+struct response {
+    bool chunked;
+    bool until_close;
+    bool bodiless;
+    bool keep_alive;
+    bool ended;
+};
+
+struct h1_server {
+    struct http_stream stream;
+    struct wire *wire;
+    const struct proxy_limits *limits;
+    struct h1_server_owner owner;
+    enum phase phase;
+    struct h1_reader reader;
+    struct response response;
+};
+
+static struct h1_server *server_of(struct http_stream *stream)
+{
+    return (struct h1_server *)stream;
+}
+
+static struct http_piece server_read(struct http_stream *stream, size_t most)
+{
+    struct h1_server *server = server_of(stream);
+
+    return h1_read(server->wire, &server->reader, most);
+}
+
+static size_t server_room(struct http_stream *stream)
+{
+    return wire_room(server_of(stream)->wire);
+}
+
+static void write_head(struct wire *wire, const struct http_head *head, bool chunked,
+                       struct slice hop_fields)
+{
+    char start[sizeof("HTTP/1.1 -2147483648 ")];
+
+    snprintf(start, sizeof(start), "HTTP/1.1 %d ", head->status);
+    wire_write(wire, slice_of(start));
+    wire_write(wire, head->phrase);
+    wire_write(wire, SLICE("\r\n"));
+    h1_write_fields(wire, head, chunked, hop_fields);
+}
+
+static void write_final_head(struct h1_server *server, const struct http_head *head)
+{
+    const struct h1_head *request = &server->reader.parsed;
+    struct response *response = &server->response;
+    struct slice hop_fields = SLICE("");
+
+    response->bodiless = !head->has_body || slice_equal(request->head.method, SLICE("HEAD"));
+    if (!response->bodiless && head->length == HTTP_NO_LENGTH) {
+        response->until_close = request->is_1_0;
+        response->chunked = !request->is_1_0;
+    }
+
+    /* Once a request is answered early, nobody can tell whether the rest of it will come. */
+    response->keep_alive = request->keep_alive && server->reader.state == H1_COMPLETE &&
+                           !response->until_close && !server->owner.only_one_request;
+    if (!response->keep_alive)
+        hop_fields = SLICE("Connection: close\r\n");
+    else if (request->is_1_0)
+        hop_fields = SLICE("Connection: keep-alive\r\n");
+
+    write_head(server->wire, head, response->chunked, hop_fields);
+}
+
+static void server_write(struct http_stream *stream, const struct http_piece *piece)
+{
+    struct h1_server *server = server_of(stream);
+
+    if (piece->kind != HTTP_HEAD) {
+        if (!server->response.bodiless)
+            h1_write_body(server->wire, piece, server->response.chunked);
+        server->response.ended = piece->kind == HTTP_END;
+    } else if (!http_is_interim(piece->head)) {
+        write_final_head(server, piece->head);
+    } else if (!server->reader.parsed.is_1_0) {
+        write_head(server->wire, piece->head, false, SLICE(""));
+    }
+}
+
+static int server_flush(struct http_stream *stream)
+{
+    struct h1_server *server = server_of(stream);
+
+    /* A reset shows only to a reader. An end of input is a half-close: that client still waits. */
+    if (server->reader.state == H1_COMPLETE)
+        wire_fill(server->wire);
+    return wire_flush(server->wire);
+}
+
+static void server_close(struct http_stream *stream)
+{
+    struct h1_server *server = server_of(stream);
+    bool goes_on = server->response.ended && server->response.keep_alive;
+
+    server->phase = goes_on ? PHASE_FLUSHING : PHASE_CLOSING;
+    wire_wake_soon(server->wire);
+}
+
+static void hand_over(struct h1_server *server, const struct http_piece *first)
+{
+    server->phase = PHASE_SERVING;
+    server->response = (struct response){0};
+    wire_clear_deadline(server->wire);
+    server->owner.on_request(server->owner.context, &server->stream, first);
+}
+
+/* These return false when the connection is over. */
+static bool await_request(struct h1_server *server)
+{
+    struct http_piece first = h1_read(server->wire, &server->reader, SIZE_MAX);
+
+    if (first.kind == HTTP_WAIT && server->reader.begun && server->phase == PHASE_IDLE) {
+        server->phase = PHASE_HEAD;
+        wire_set_deadline(server->wire, server->limits->head_ms);
+    }
+    if (first.kind == HTTP_WAIT && server->wire->expired)
+        first = h1_reader_fail(&server->reader, REASON_REQUEST_TIMEOUT, "the head was not ended");
+
+    if (first.unanswered) {
+        wire_shut_down(server->wire, true);
+        return false;
+    }
+    if (first.kind != HTTP_WAIT)
+        hand_over(server, &first);
+    return true;
+}
+
+static bool finish_response(struct h1_server *server)
+{
+    int err = wire_flush(server->wire);
+    if (err < 0)
+        return err == -EAGAIN;
+
+    server->phase = PHASE_IDLE;
+    h1_reader_start(&server->reader, H1_REQUEST);
+    wire_set_deadline(server->wire, server->limits->client_idle_ms);
+    return await_request(server);
+}
+
+/* Closing with unread input would send a reset, which can destroy the response before it is read.
+ */
+static bool linger(struct h1_server *server)
+{
+    wire_discard(server->wire);
+    return !server->wire->ended && !server->wire->expired;
+}
+
+static bool close_gently(struct h1_server *server)
+{
+    const struct response *response = &server->response;
+
+    int err = wire_flush(server->wire);
+    if (err == -EPIPE)
+        return false;
+
+    /* The client may not read until it has sent everything. */
+    wire_discard(server->wire);
+    if (err == -EAGAIN)
+        return true;
+
+    if (response->until_close && !response->ended) {
+        wire_reset_on_close(server->wire);
+        return false;
+    }
+    if (wire_shut_down(server->wire, response->ended) == -EAGAIN)
+        return true;
+
+    server->phase = PHASE_LINGERING;
+    wire_set_deadline(server->wire, server->limits->linger_ms);
+    return linger(server);
+}
+
+static bool advance(struct h1_server *server)
+{
+    switch (server->phase) {
+    case PHASE_FLUSHING:
+        return finish_response(server);
+    case PHASE_IDLE:
+    case PHASE_HEAD:
+        return await_request(server);
+    case PHASE_SERVING:
+        waker_call(server->stream.waker);
+        return true;
+    case PHASE_CLOSING:
+        return close_gently(server);
+    case PHASE_LINGERING:
+        return linger(server);
+    }
+    return false;
+}
+
+static void on_wire(void *context)
+{
+    struct h1_server *server = context;
+
+    if (!advance(server))
+        server->owner.on_end(server->owner.context);
+}
+
+struct h1_server *h1_server_new(struct wire *wire, const struct proxy_limits *limits,
+                                const struct h1_server_owner *owner)
+{
+    static const struct http_stream_type type = {server_read, server_room, server_write,
+                                                 server_flush, server_close};
+
+    struct h1_server *server = malloc(sizeof(*server));
+    if (!server)
+        return NULL;
+
+    *server = (struct h1_server){
+        .stream.type = &type, .wire = wire, .limits = limits, .owner = *owner, .phase = PHASE_IDLE};
+    h1_reader_start(&server->reader, H1_REQUEST);
+
+    wire->waker = (struct waker){on_wire, server};
+    wire_set_deadline(wire, limits->head_ms);
+    wire_wake_soon(wire);
+    return server;
+}
+
+static void report_unserved(struct h1_server *server)
+{
+    struct h1_reader *reader = &server->reader;
+
+    while (reader->state != H1_BROKEN) {
+        bool in_head = reader->state == H1_IN_HEAD;
+        struct http_piece piece = h1_read(server->wire, reader, SIZE_MAX);
+
+        if (piece.kind == HTTP_WAIT)
+            piece = h1_reader_finish(reader, true);
+
+        if (in_head && !piece.unanswered)
+            hand_over(server, &piece);
+        else if (piece.kind == HTTP_END && reader->parsed.keep_alive)
+            h1_reader_start(reader, H1_REQUEST);
+        else if (piece.kind == HTTP_END)
+            return;
+    }
+}
+
+void h1_server_free(struct h1_server *server)
+{
+    bool input_is_whole = !server->wire->discarding;
+
+    if (server->phase == PHASE_SERVING || wire_flush(server->wire) == -EAGAIN)
+        wire_reset_on_close(server->wire);
+    wire_abandon(server->wire);
+
+    if (server->phase == PHASE_SERVING)
+        waker_call(server->stream.waker);
+    if (input_is_whole)
+        report_unserved(server);
+
+    h1_reader_release(&server->reader);
+    free(server);
+}

@@ -1,0 +1,70 @@
+#include "proxy/http/h1_wire.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#define LINE_SIZE sizeof("Content-Length: 9223372036854775807\r\n")
+
+struct http_piece h1_read(struct wire *wire, struct h1_reader *reader, size_t most)
+{
+    for (;;) {
+        struct http_piece piece = h1_reader_next(reader, &wire->input, most);
+        if (piece.kind != HTTP_WAIT)
+            return piece;
+        if (!wire_fill(wire))
+            return wire->ended ? h1_reader_finish(reader, wire->broken) : piece;
+    }
+}
+
+static void write_field_lines(struct wire *wire, const struct http_fields *fields)
+{
+    for (size_t i = 0; i < fields->count; i++) {
+        wire_write(wire, fields->items[i].name);
+        wire_write(wire, SLICE(": "));
+        wire_write(wire, fields->items[i].value);
+        wire_write(wire, SLICE("\r\n"));
+    }
+}
+
+void h1_write_fields(struct wire *wire, const struct http_head *head, bool chunked,
+                     struct slice hop_fields)
+{
+    if (head->holds_secret)
+        wire_expect_secret(wire);
+    write_field_lines(wire, &head->fields);
+
+    if (chunked) {
+        wire_write(wire, SLICE("Transfer-Encoding: chunked\r\n"));
+    } else if (head->length != HTTP_NO_LENGTH) {
+        char line[LINE_SIZE];
+
+        snprintf(line, sizeof(line), "Content-Length: %" PRId64 "\r\n", head->length);
+        wire_write(wire, slice_of(line));
+    }
+
+    wire_write(wire, hop_fields);
+    wire_write(wire, SLICE("\r\n"));
+}
+
+static void write_chunk(struct wire *wire, struct slice data)
+{
+    char line[LINE_SIZE];
+
+    snprintf(line, sizeof(line), "%zx\r\n", data.size);
+    wire_write(wire, slice_of(line));
+    wire_write(wire, data);
+    wire_write(wire, SLICE("\r\n"));
+}
+
+void h1_write_body(struct wire *wire, const struct http_piece *piece, bool chunked)
+{
+    if (!chunked) {
+        wire_write(wire, piece->data);
+    } else if (piece->kind == HTTP_END) {
+        wire_write(wire, SLICE("0\r\n"));
+        write_field_lines(wire, &piece->trailers);
+        wire_write(wire, SLICE("\r\n"));
+    } else if (piece->data.size > 0) {
+        write_chunk(wire, piece->data);
+    }
+}

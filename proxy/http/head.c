@@ -1,0 +1,111 @@
+#include "proxy/http/head.h"
+
+#include <string.h>
+
+static bool is_token_byte(char byte)
+{
+    return (byte >= 'a' && byte <= 'z') || (byte >= 'A' && byte <= 'Z') ||
+           (byte >= '0' && byte <= '9') || (byte != '\0' && strchr("-_!#$%&'*+.^`|~", byte));
+}
+
+bool http_is_token(struct slice text)
+{
+    for (size_t i = 0; i < text.size; i++) {
+        if (!is_token_byte(text.data[i]))
+            return false;
+    }
+    return text.size > 0;
+}
+
+bool http_is_field_value(struct slice text)
+{
+    for (size_t i = 0; i < text.size; i++) {
+        unsigned char byte = (unsigned char)text.data[i];
+
+        if ((byte < ' ' && byte != '\t') || byte == '\x7f')
+            return false;
+    }
+    return true;
+}
+
+static int fold(char byte)
+{
+    return byte == '_' ? '-' : ascii_lower(byte);
+}
+
+bool http_name_reads_as(struct slice name, struct slice other)
+{
+    if (name.size != other.size)
+        return false;
+
+    for (size_t i = 0; i < name.size; i++) {
+        if (fold(name.data[i]) != fold(other.data[i]))
+            return false;
+    }
+    return true;
+}
+
+bool http_name_is_among(struct slice name, const char *const *names)
+{
+    for (; *names; names++) {
+        if (http_name_reads_as(name, slice_of(*names)))
+            return true;
+    }
+    return false;
+}
+
+bool http_name_overrides_method(struct slice name)
+{
+    static const char *const names[] = {"x-http-method-override", "x-http-method",
+                                        "x-method-override", NULL};
+
+    return http_name_is_among(name, names);
+}
+
+bool http_name_overrides_path(struct slice name)
+{
+    static const char *const names[] = {"x-original-url", "x-rewrite-url", NULL};
+
+    return http_name_is_among(name, names);
+}
+
+void http_fields_remove(struct http_fields *fields,
+                        bool (*unwanted)(struct slice name, const void *context),
+                        const void *context)
+{
+    size_t kept = 0;
+
+    for (size_t i = 0; i < fields->count; i++) {
+        if (!unwanted(fields->items[i].name, context))
+            fields->items[kept++] = fields->items[i];
+    }
+    fields->count = kept;
+}
+
+struct slice http_fields_find(const struct http_fields *fields, struct slice name)
+{
+    for (size_t i = 0; i < fields->count; i++) {
+        if (slice_equal_nocase(fields->items[i].name, name))
+            return fields->items[i].value;
+    }
+    return (struct slice){0};
+}
+
+bool http_list_next(struct slice *list, struct slice *item)
+{
+    while (list->size > 0) {
+        slice_cut(list, ',', item);
+        *item = slice_trim(*item);
+        if (item->size > 0)
+            return true;
+    }
+    return false;
+}
+
+struct slice http_target_path(struct slice target)
+{
+    struct slice path;
+
+    slice_cut(&target, '?', &path);
+    return path;
+}

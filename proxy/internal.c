@@ -1,0 +1,90 @@
+#include "proxy/internal.h"
+
+#include <jansson.h>
+
+#include "proxy/http/answer.h"
+
+#define INDEX_SIZE 1024
+#define TEXT "text/plain; charset=utf-8"
+#define JSON "application/json"
+
+DEFINE_AUTO(json, json_t *, json_decref)
+
+static struct http_stream *serve_ca(struct tenant *tenant)
+{
+    return http_answer_borrow(HTTP_OK, "application/x-pem-file", authority_pem(tenant->authority));
+}
+
+static struct http_stream *serve_environment(struct tenant *tenant)
+{
+    return http_answer_borrow(HTTP_OK, TEXT, slice_of(tenant->environment));
+}
+
+/* Where a secret lives on the node is not the sandbox's business. */
+static char *without_sources(const struct policy *policy)
+{
+    AUTO(json) json_t *document = json_loads(policy->json, 0, NULL);
+    json_t *credentials = json_object_get(document, "credentials");
+    json_t *credential;
+    const char *name;
+
+    json_object_foreach(credentials, name, credential)
+        json_object_del(credential, "from");
+
+    return document ? json_dumps(document, JSON_INDENT(2)) : NULL;
+}
+
+static struct http_stream *serve_policy(struct tenant *tenant)
+{
+    if (!tenant->public_policy)
+        tenant->public_policy = without_sources(tenant->policy);
+    if (!tenant->public_policy)
+        return NULL;
+
+    return http_answer_borrow(HTTP_OK, JSON, slice_of(tenant->public_policy));
+}
+
+static struct http_stream *serve_denials(struct tenant *tenant)
+{
+    struct buffer body = BUFFER(RECORDER_MAX_DENIALS_SIZE);
+
+    recorder_list_denials(tenant->recorder, &body);
+    return http_answer_take(HTTP_OK, JSON, &body);
+}
+
+static const struct page {
+    const char *path;
+    struct http_stream *(*serve)(struct tenant *tenant);
+    const char *summary;
+} pages[] = {
+    {"/ca.pem", serve_ca, "the certificate authority that this sandbox's TLS clients must trust"},
+    {"/env", serve_environment, "the variables for that, and the placeholders of credentials"},
+    {"/policy", serve_policy, "what this sandbox may reach, as JSON"},
+    {"/denials", serve_denials, "what it was refused lately and why, as JSON"},
+};
+
+static struct http_stream *serve_index(int status)
+{
+    struct buffer body = BUFFER(INDEX_SIZE);
+
+    buffer_format(&body, "keyweir guards this sandbox's network. GET http://%s and one of:\n",
+                  HOSTNAME_INTERNAL);
+    for (size_t i = 0; i < ARRAY_SIZE(pages); i++)
+        buffer_format(&body, "  %-9s %s\n", pages[i].path, pages[i].summary);
+
+    return http_answer_take(status, TEXT, &body);
+}
+
+struct http_stream *internal_answer(struct tenant *tenant, const struct http_head *request)
+{
+    struct slice path = http_target_path(request->target);
+
+    if (!slice_equal(request->method, SLICE("GET")) && !slice_equal(request->method, SLICE("HEAD")))
+        return serve_index(HTTP_METHOD_NOT_ALLOWED);
+
+    for (size_t i = 0; i < ARRAY_SIZE(pages); i++) {
+        if (slice_equal(path, slice_of(pages[i].path)))
+            return pages[i].serve(tenant);
+    }
+    return serve_index(slice_equal(path, SLICE("/")) ? HTTP_OK : HTTP_NOT_FOUND);
+}

@@ -1,0 +1,32 @@
+/* How long the proxy waits, and how much one sandbox may hold. */
+#pragma once
+
+#include <stddef.h>
+
+#define MILLISECONDS_PER_SECOND 1000u
+
+struct proxy_limits {
+    unsigned head_ms;         /* for a client's handshake, and then for each head that it begins */
+    unsigned client_idle_ms;  /* between two requests */
+    unsigned linger_ms;       /* for a client to close after the last response */
+    unsigned connect_ms;      /* to an origin's last address, and for each TLS handshake */
+    unsigned next_address_ms; /* to an address that is not the last */
+    unsigned origin_idle_ms;
+
+    size_t connections;
+    size_t refused_connections; /* past `connections`: these get a 429, and further ones a reset */
+    size_t idle_origins;
+};
+
+#define PROXY_DEFAULT_LIMITS \
+    ((struct proxy_limits){ \
+        .head_ms = 30 * MILLISECONDS_PER_SECOND, \
+        .client_idle_ms = 300 * MILLISECONDS_PER_SECOND, \
+        .linger_ms = 30 * MILLISECONDS_PER_SECOND, \
+        .connect_ms = 15 * MILLISECONDS_PER_SECOND, \
+        .next_address_ms = 3 * MILLISECONDS_PER_SECOND, \
+        .origin_idle_ms = 30 * MILLISECONDS_PER_SECOND, \
+        .connections = 1024, \
+        .refused_connections = 64, \
+        .idle_origins = 64, \
+    })

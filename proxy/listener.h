@@ -1,0 +1,19 @@
+/* The gateway's one TCP socket, on which every sandbox's connections arrive. */
+#pragma once
+
+#include <event2/event.h>
+#include <sys/socket.h>
+
+struct listener;
+
+/* Takes the socket, which does not block. `remote` is the sandbox's end. */
+typedef void listener_accepted(void *context, int fd, const struct sockaddr *remote,
+                               const struct sockaddr *local);
+
+/* Takes the socket, even on failure. */
+struct listener *listener_new(struct event_base *base, int fd, listener_accepted *accepted,
+                              void *context);
+void listener_free(struct listener *listener);
+
+/* Accepts every connection that is waiting now. */
+void listener_catch_up(struct listener *listener);

@@ -1,0 +1,40 @@
+/* How a connection or a request came out, for the record and for the sandbox. */
+#pragma once
+
+#include "proxy/http/head.h"
+#include "userspace/ipc/audit_event.h"
+#include "userspace/policy/hint.h"
+
+/* The rule that allows keyweir.internal. */
+#define RULE_INTERNAL "internal"
+
+#define OUTCOME_HINT_SIZE 2048
+
+struct outcome {
+    enum event_action action;
+    enum reason reason;
+    const char *rule;       /* or NULL */
+    const char *detail;     /* or NULL; it never quotes an origin */
+    struct address address; /* that was dialled, or refused as internal; or zero */
+};
+
+/* `destination` and `request` are NULL where they are not known. */
+struct outcome_subject {
+    const struct destination *destination;
+    const struct http_head *request;
+};
+
+struct outcome outcome_of_verdict(const struct verdict *verdict);
+
+/* A denial that no rule made. */
+struct outcome outcome_denied(enum reason reason, const char *detail);
+
+/* Fills in the event. Its texts point into the subject and into `hint`. */
+void outcome_describe(const struct outcome *outcome, const struct outcome_subject *subject,
+                      struct audit_event *event, struct buffer *hint);
+
+/* The problem+json response that tells the sandbox. NULL without memory. */
+struct http_stream *outcome_refusal(const struct outcome *outcome,
+                                    const struct outcome_subject *subject);
+
+const char *protocol_scheme(enum protocol protocol);

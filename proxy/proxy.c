@@ -1,0 +1,107 @@
+#include "proxy/proxy.h"
+
+#include "proxy/connection.h"
+#include "proxy/listener.h"
+#include "userspace/base/clock.h"
+
+static void on_accepted(void *context, int fd, const struct sockaddr *remote,
+                        const struct sockaddr *local)
+{
+    struct proxy *proxy = context;
+    struct tenant *tenant = NULL;
+    struct peer peer;
+
+    if (peer_identify(proxy->services.flows, IPPROTO_TCP, remote, local, &peer) == 0)
+        tenant = proxy_find(proxy, peer.sandbox);
+
+    if (!tenant)
+        close(fd);
+    else if (peer.port == DNS_PORT)
+        dns_client_adopt(tenant->dns, fd, &peer);
+    else
+        connection_accept(tenant, fd, &peer);
+}
+
+int proxy_new(struct event_base *base, const struct proxy_limits *limits, int *fds,
+              struct proxy **out, struct diag *diag)
+{
+    AUTO(proxy) struct proxy *proxy = calloc(1, sizeof(*proxy));
+    if (!proxy)
+        return diag_error(diag, -ENOMEM, "cannot start the proxy");
+
+    struct proxy_services *services = &proxy->services;
+    *services = (struct proxy_services){
+        .base = base,
+        .limits = *limits,
+        .events = MOVE_FD(fds[PROXY_FD_EVENTS]),
+        .flows = MOVE_FD(fds[PROXY_FD_FLOWS]),
+        /* From the clock, so that a later proxy does not use an earlier one's numbers. */
+        .last_exchange = clock_now(),
+    };
+
+    services->routes = routes_open();
+    if (!services->routes)
+        return diag_errno(diag, "cannot ask the kernel for routes");
+
+    services->tls = tls_new(MOVE_FD(fds[PROXY_FD_ROOTS]));
+    proxy->listener = listener_new(base, MOVE_FD(fds[PROXY_FD_LISTENER]), on_accepted, proxy);
+    if (!services->tls || !proxy->listener)
+        return diag_errno(diag, "cannot listen for the sandboxes' connections");
+
+    int err = dns_new(base, MOVE_FD(fds[PROXY_FD_DNS]), services->flows, services->routes,
+                      &services->dns, diag);
+    if (err < 0)
+        return err;
+
+    *out = MOVE(proxy);
+    return 0;
+}
+
+void proxy_free(struct proxy *proxy)
+{
+    struct proxy_services *services = &proxy->services;
+
+    while (proxy->tenants)
+        proxy_remove(proxy, proxy->tenants);
+
+    listener_free(proxy->listener);
+    tls_free(services->tls);
+    if (services->dns)
+        dns_free(services->dns);
+    if (services->routes)
+        routes_close(services->routes);
+
+    fd_close(&services->events);
+    fd_close(&services->flows);
+    free(proxy);
+}
+
+struct tenant *proxy_find(const struct proxy *proxy, uint32_t sandbox)
+{
+    struct tenant *tenant = NULL;
+
+    HASH_FIND(hh, proxy->tenants, &sandbox, sizeof(sandbox), tenant);
+    return tenant;
+}
+
+int proxy_add(struct proxy *proxy, const struct tenant_setup *setup, struct diag *diag)
+{
+    struct tenant *tenant = NULL;
+
+    if (proxy_find(proxy, setup->id))
+        return diag_fail(diag, -EEXIST, "the proxy already has sandbox %u", setup->id);
+
+    int err = tenant_new(&proxy->services, setup, &tenant, diag);
+    if (err < 0)
+        return err;
+
+    HASH_ADD(hh, proxy->tenants, id, sizeof(tenant->id), tenant);
+    return 0;
+}
+
+void proxy_remove(struct proxy *proxy, struct tenant *tenant)
+{
+    listener_catch_up(proxy->listener);
+    HASH_DEL(proxy->tenants, tenant);
+    tenant_free(tenant);
+}

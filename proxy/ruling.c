@@ -1,0 +1,161 @@
+#include "proxy/ruling.h"
+
+#include <stdio.h>
+
+static bool deny(struct ruling *ruling, enum reason reason, const char *detail)
+{
+    ruling->outcome = outcome_denied(reason, detail);
+    if (ruling->entry)
+        ruling->outcome.rule = ruling->entry->id;
+    return false;
+}
+
+/* The origin is told the very name that was judged, and the port if the client spelt one out. */
+static void write_authority(struct ruling *ruling, uint16_t port)
+{
+    const struct hostname *host = &ruling->destination.host;
+    bool bracketed = host->is_address && !address_is_v4(&host->address);
+    char *text = ruling->authority;
+
+    int size = snprintf(text, sizeof(ruling->authority), bracketed ? "[%s]" : "%s", host->text);
+    if (port != 0)
+        snprintf(text + size, sizeof(ruling->authority) - (size_t)size, ":%u", port);
+}
+
+static bool find_destination(struct ruling *ruling, struct visit *visit,
+                             const struct http_head *request)
+{
+    struct destination *destination = &ruling->destination;
+    struct hostname host = destination->host;
+    uint16_t port = 0;
+
+    if (request->authority.size > 0 && !hostname_parse_authority(request->authority, &host, &port))
+        return deny(ruling, REASON_MALFORMED_REQUEST, "the host is not a name or an address");
+
+    destination->host = host;
+    ruling->has_destination = true;
+    write_authority(ruling, port);
+    visit_name(visit, &host);
+
+    if (visit->over_quota)
+        return deny(ruling, visit->outcome.reason, visit->outcome.detail);
+
+    /* Under TLS the connection's own denial is the one to mend first. */
+    if (destination->protocol == PROTOCOL_HTTPS && visit->outcome.action == EVENT_DENIED) {
+        *destination = visit->destination;
+        ruling->outcome = visit->outcome;
+        return false;
+    }
+
+    if (destination->protocol == PROTOCOL_HTTPS && !hostname_equal(&host, &visit->destination.host))
+        return deny(ruling, REASON_HOST_MISMATCH, "Host is not the TLS server name");
+    if (port != 0 && port != destination->port && !slice_equal(request->method, SLICE("CONNECT")))
+        return deny(ruling, REASON_HOST_MISMATCH, "the port is not the connection's");
+    if (request->scheme.size > 0 &&
+        !slice_equal_nocase(request->scheme, slice_of(protocol_scheme(destination->protocol))))
+        return deny(ruling, REASON_HOST_MISMATCH, "the scheme is not the connection's");
+
+    return true;
+}
+
+static bool find_overrides(const struct http_fields *fields, struct operation *operation)
+{
+    for (size_t i = 0; i < fields->count; i++) {
+        struct slice list = fields->items[i].value;
+
+        if (!http_name_overrides_method(fields->items[i].name))
+            continue;
+
+        for (struct slice method; http_list_next(&list, &method);) {
+            if (operation->override_count == OPERATION_MAX_OVERRIDES)
+                return false;
+            operation->overrides[operation->override_count++] = method;
+        }
+    }
+    return true;
+}
+
+static bool overrides_path(const struct http_fields *fields)
+{
+    for (size_t i = 0; i < fields->count; i++) {
+        if (http_name_overrides_path(fields->items[i].name))
+            return true;
+    }
+    return false;
+}
+
+static bool judge(struct ruling *ruling, const struct policy *policy,
+                  const struct http_head *request)
+{
+    struct operation operation = {&ruling->destination, request->method, request->target};
+    bool has_all_overrides = find_overrides(&request->fields, &operation);
+    struct verdict verdict = policy_judge(policy, &operation);
+
+    ruling->outcome = outcome_of_verdict(&verdict);
+    ruling->entry = verdict.entry;
+    ruling->is_write = operation_is_write(&operation);
+    if (verdict.action != ACTION_ALLOW)
+        return false;
+
+    if (!has_all_overrides)
+        return deny(ruling, REASON_AMBIGUOUS_REQUEST, "too many headers override the method");
+    if (verdict.entry->has_http_rules && overrides_path(&request->fields))
+        return deny(ruling, REASON_AMBIGUOUS_REQUEST, "a header overrides the path");
+    if (request->wants_websocket)
+        return deny(ruling, REASON_UPGRADE_REFUSED, "WebSocket");
+
+    return true;
+}
+
+static void lend(struct ruling *ruling, const struct tenant *tenant,
+                 const struct http_head *request)
+{
+    const struct credential *credential = ruling->entry->credential;
+    struct loan *loan = &ruling->loan;
+
+    /* Without TLS there is no certificate to say who would get it. */
+    enum reason reason =
+        ruling->destination.protocol == PROTOCOL_HTTPS
+            ? loan_make(loan, credential, tenant_binding(tenant, credential), request)
+            : REASON_CREDENTIAL_UNAVAILABLE;
+
+    if (reason == REASON_FOREIGN_CREDENTIAL)
+        deny(ruling, reason, loan->foreign);
+    else
+        ruling->outcome.reason = reason;
+
+    ruling->outgoing.fields = loan->fields;
+    ruling->outgoing.holds_secret = loan->lent;
+}
+
+void ruling_make(struct ruling *ruling, struct visit *visit, const struct http_piece *first)
+{
+    const struct http_head *request = first->head;
+
+    *ruling = (struct ruling){.destination = visit->destination, .has_destination = visit->named};
+    if (first->kind == HTTP_FAILED) {
+        deny(ruling, first->reason, first->detail);
+        return;
+    }
+    if (!find_destination(ruling, visit, request))
+        return;
+
+    ruling->is_internal = destination_is_internal(&ruling->destination);
+    if (ruling->is_internal) {
+        ruling->outcome = (struct outcome){EVENT_ALLOWED, REASON_ALLOWED, RULE_INTERNAL};
+        return;
+    }
+    if (!judge(ruling, visit->tenant->policy, request))
+        return;
+
+    ruling->outgoing = *request;
+    ruling->outgoing.authority = slice_of(ruling->authority);
+    if (ruling->entry->credential)
+        lend(ruling, visit->tenant, request);
+}
+
+void ruling_release(struct ruling *ruling)
+{
+    loan_release(&ruling->loan);
+    ruling->outgoing.fields = (struct http_fields){0};
+}

@@ -1,0 +1,212 @@
+#include "proxy/tls/tls.h"
+
+#include <openssl/err.h>
+#include <openssl/pem.h>
+#include <openssl/x509v3.h>
+
+#include "userspace/base/file.h"
+
+/* 112 bits: no SHA-1 signatures and no RSA under 2048 bits, whatever the distribution's default. */
+#define SECURITY_LEVEL 2
+
+/* Two full records with their overhead: half the system calls of a download. */
+#define READ_AHEAD_SIZE (34 * 1024)
+
+#define ALPN_HTTP_1_1 "\x08http/1.1"
+
+DEFINE_AUTO(bio, BIO *, BIO_free)
+DEFINE_AUTO(x509, X509 *, X509_free)
+DEFINE_AUTO(ssl, SSL *, SSL_free)
+DEFINE_AUTO(ssl_context, SSL_CTX *, SSL_CTX_free)
+
+struct tls {
+    int roots;
+    SSL_CTX *sandboxes;
+    SSL_CTX *origins;
+};
+
+struct tls *tls_new(int roots)
+{
+    struct tls *tls = calloc(1, sizeof(*tls));
+
+    if (tls)
+        tls->roots = roots;
+    else
+        close(roots);
+    return tls;
+}
+
+void tls_free(struct tls *tls)
+{
+    if (!tls)
+        return;
+
+    SSL_CTX_free(tls->sandboxes);
+    SSL_CTX_free(tls->origins);
+    fd_close(&tls->roots);
+    free(tls);
+}
+
+static SSL_CTX *new_context(const SSL_METHOD *method)
+{
+    AUTO(ssl_context) SSL_CTX *context = SSL_CTX_new(method);
+    if (!context || !SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION))
+        return NULL;
+
+    SSL_CTX_set_security_level(context, SECURITY_LEVEL);
+
+    /* HTTP's own framing shows a cut message, and many peers close without an alert. */
+    SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION | SSL_OP_IGNORE_UNEXPECTED_EOF);
+
+    /* The contexts are shared, so a resumed session could cross sandboxes or names. */
+    SSL_CTX_set_options(context, SSL_OP_NO_TICKET);
+    SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
+    SSL_CTX_set_num_tickets(context, 0);
+
+    SSL_CTX_set_mode(context, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER |
+                                  SSL_MODE_RELEASE_BUFFERS);
+    SSL_CTX_set_read_ahead(context, 1);
+    SSL_CTX_set_default_read_buffer_len(context, READ_AHEAD_SIZE);
+    return MOVE(context);
+}
+
+static int choose_leaf(SSL *session, void *unused)
+{
+    const struct tls_greeter *greeter = SSL_get_app_data(session);
+    const char *name = SSL_get_servername(session, TLSEXT_NAMETYPE_host_name);
+    struct leaf leaf;
+
+    return greeter->greet(greeter->context, name, &leaf) &&
+           SSL_use_cert_and_key(session, leaf.certificate, leaf.key, NULL, 1) == 1;
+}
+
+static int choose_protocol(SSL *session, const unsigned char **chosen, unsigned char *chosen_size,
+                           const unsigned char *offered, unsigned offered_size, void *unused)
+{
+    struct slice rest = {(const char *)offered, offered_size};
+    int outcome = SSL_TLSEXT_ERR_ALERT_FATAL;
+
+    while (rest.size > 0) {
+        struct slice name = slice_head(slice_skip(rest, 1), (unsigned char)rest.data[0]);
+
+        if (slice_equal(name, SLICE("http/1.1"))) {
+            *chosen = (const unsigned char *)name.data;
+            *chosen_size = (unsigned char)name.size;
+            return SSL_TLSEXT_ERR_OK;
+        }
+        if (slice_equal(name, SLICE("http/1.0")))
+            outcome = SSL_TLSEXT_ERR_NOACK;
+        rest = slice_skip(rest, 1 + name.size);
+    }
+    return outcome;
+}
+
+static SSL_CTX *new_sandbox_context(void)
+{
+    SSL_CTX *context = new_context(TLS_server_method());
+
+    if (context) {
+        SSL_CTX_set_cert_cb(context, choose_leaf, NULL);
+        SSL_CTX_set_alpn_select_cb(context, choose_protocol, NULL);
+    }
+    return context;
+}
+
+SSL *tls_accept(struct tls *tls, int fd, struct tls_greeter *greeter)
+{
+    if (!tls->sandboxes)
+        tls->sandboxes = new_sandbox_context();
+
+    AUTO(ssl) SSL *session = tls->sandboxes ? SSL_new(tls->sandboxes) : NULL;
+    if (!session || !SSL_set_fd(session, fd) || !SSL_set_app_data(session, greeter))
+        return NULL;
+
+    SSL_set_accept_state(session);
+    return MOVE(session);
+}
+
+static bool load_roots(int fd, X509_STORE *store)
+{
+    AUTO_BUFFER struct buffer text = BUFFER(TLS_MAX_ROOTS_SIZE);
+
+    lseek(fd, 0, SEEK_SET);
+    if (fd_read_all(fd, &text) < 0)
+        return false;
+
+    AUTO(bio) BIO *pem = BIO_new_mem_buf(buffer_string(&text), (int)text.size);
+    if (!pem)
+        return false;
+
+    /* One damaged certificate must not hide those after it. */
+    for (int left = 0; BIO_pending(pem) != left;) {
+        left = BIO_pending(pem);
+
+        AUTO(x509) X509 *root = PEM_read_bio_X509_AUX(pem, NULL, NULL, "");
+        if (root && !X509_STORE_add_cert(store, root))
+            return false;
+    }
+    return true;
+}
+
+static SSL_CTX *new_origin_context(int roots)
+{
+    AUTO(ssl_context) SSL_CTX *context = new_context(TLS_client_method());
+    const struct slice protocols = SLICE(ALPN_HTTP_1_1);
+
+    if (!context || !load_roots(roots, SSL_CTX_get_cert_store(context)) ||
+        SSL_CTX_set_alpn_protos(context, (const unsigned char *)protocols.data, protocols.size))
+        return NULL;
+
+    SSL_CTX_set_verify(context, SSL_VERIFY_PEER, NULL);
+    return MOVE(context);
+}
+
+static bool expect_host(SSL *session, const struct hostname *host)
+{
+    X509_VERIFY_PARAM *checks = SSL_get0_param(session);
+
+    if (host->is_address)
+        return X509_VERIFY_PARAM_set1_ip_asc(checks, host->text);
+
+    X509_VERIFY_PARAM_set_hostflags(checks, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS |
+                                                X509_CHECK_FLAG_NEVER_CHECK_SUBJECT);
+    return X509_VERIFY_PARAM_set1_host(checks, host->text, host->size) &&
+           SSL_set_tlsext_host_name(session, host->text);
+}
+
+SSL *tls_connect(struct tls *tls, int fd, const struct hostname *host)
+{
+    if (!tls->origins)
+        tls->origins = new_origin_context(tls->roots);
+
+    AUTO(ssl) SSL *session = tls->origins ? SSL_new(tls->origins) : NULL;
+    if (!session || !SSL_set_fd(session, fd) || !expect_host(session, host))
+        return NULL;
+
+    SSL_set_connect_state(session);
+    return MOVE(session);
+}
+
+bool tls_error_is_distrust(unsigned long error)
+{
+    int reason = ERR_GET_REASON(error);
+
+    /* OpenSSL sends the first, Go and GnuTLS the second, Java and Chromium the third. */
+    return ERR_GET_LIB(error) == ERR_LIB_SSL &&
+           (reason == SSL_R_TLSV1_ALERT_UNKNOWN_CA || reason == SSL_R_SSLV3_ALERT_BAD_CERTIFICATE ||
+            reason == SSL_R_SSLV3_ALERT_CERTIFICATE_UNKNOWN);
+}
+
+const char *tls_error_text(unsigned long error)
+{
+    const char *text = ERR_reason_error_string(error);
+
+    return text ? text : "the TLS handshake failed";
+}
+
+const char *tls_verify_failure(const SSL *session)
+{
+    long result = SSL_get_verify_result(session);
+
+    return result == X509_V_OK ? NULL : X509_verify_cert_error_string(result);
+}

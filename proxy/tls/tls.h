@@ -1,0 +1,33 @@
+/* TLS towards sandboxes and towards origins. Contexts and roots are made on first use. */
+#pragma once
+
+#include <openssl/ssl.h>
+
+#include "proxy/tls/authority.h"
+
+#define TLS_MAX_ROOTS_SIZE (16 * 1024 * 1024)
+
+struct tls;
+
+/* Chooses the leaf once the client has spoken. `name` is its SNI, or NULL. False refuses it. */
+struct tls_greeter {
+    bool (*greet)(void *context, const char *name, struct leaf *leaf);
+    void *context;
+};
+
+/* Takes `roots`, a descriptor of PEM certificates, even on failure. */
+struct tls *tls_new(int roots);
+void tls_free(struct tls *tls);
+
+/* A session that is ready for its handshake, or NULL. The greeter must outlive that. */
+SSL *tls_accept(struct tls *tls, int fd, struct tls_greeter *greeter);
+
+/* Likewise. The handshake succeeds only with a certificate for `host` that the roots vouch for. */
+SSL *tls_connect(struct tls *tls, int fd, const struct hostname *host);
+
+/* Is this the alert of a peer that rejected our certificate? */
+bool tls_error_is_distrust(unsigned long error);
+
+/* Static texts. The second is NULL unless the peer's certificate failed to verify. */
+const char *tls_error_text(unsigned long error);
+const char *tls_verify_failure(const SSL *session);

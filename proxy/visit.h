@@ -1,0 +1,35 @@
+/* What the requests on one connection from a sandbox share, and its one EVENT_CONNECT. */
+#pragma once
+
+#include "proxy/outcome.h"
+#include "proxy/tenant.h"
+
+struct visit {
+    struct tenant *tenant;
+    struct peer peer;
+    uint64_t began;
+    bool over_quota;
+
+    /* The host is the SNI under TLS and the first request's without; until then, the address. */
+    struct destination destination;
+    bool named;
+    struct outcome outcome; /* of the destination, once it is named */
+    bool recorded;
+};
+
+struct visit visit_begin(struct tenant *tenant, const struct peer *peer);
+
+/* Names the connection's host and judges it, unless that has been done. */
+void visit_name(struct visit *visit, const struct hostname *host);
+
+/* Is it keyweir.internal, which the proxy answers itself? */
+bool destination_is_internal(const struct destination *destination);
+
+/*
+ * Sends the event, unless that has been done. `how` is how far the connection got. It is the
+ * verdict unless the destination was denied.
+ */
+void visit_record(struct visit *visit, const struct outcome *how);
+
+/* Likewise, for a connection on which nothing but the destination's verdict is to be said. */
+void visit_record_verdict(struct visit *visit);

@@ -1,0 +1,323 @@
+#include "proxy/wire.h"
+
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <openssl/err.h>
+#include <sys/socket.h>
+
+#include "userspace/base/auto.h"
+
+#define TURN_SIZE (256 * 1024)
+
+/* More than a socket's receive buffer holds, yet an end to a peer that keeps on sending. */
+#define CATCH_UP_SIZE (8 * 1024 * 1024)
+
+/* The kernel forgets a sandbox's flow after ten idle minutes, and so do NATs on the way out. */
+#define KEEP_ALIVE_SECONDS 60
+
+DEFINE_AUTO(wire, struct wire *, wire_free)
+
+static void set_broken(struct wire *wire, int error)
+{
+    wire->broken = true;
+    if (wire->error == 0)
+        wire->error = error;
+    outbox_release(&wire->outbox);
+}
+
+static void check_socket(struct wire *wire)
+{
+    int error = 0;
+    socklen_t size = sizeof(error);
+
+    if (getsockopt(wire->fd, SOL_SOCKET, SO_ERROR, &error, &size) == 0 && error != 0)
+        set_broken(wire, error);
+}
+
+static void on_ready(evutil_socket_t fd, short what, void *context)
+{
+    struct wire *wire = context;
+
+    /* While the owner is not reading, no read will report a reset. */
+    if ((what & EV_READ) && (wire->readable || wire->ended))
+        check_socket(wire);
+
+    wire->readable |= (what & EV_READ) != 0;
+    wire->writable |= (what & EV_WRITE) != 0;
+    wire->allowance = TURN_SIZE;
+    waker_call(wire->waker);
+}
+
+static void on_deadline(evutil_socket_t fd, short what, void *context)
+{
+    struct wire *wire = context;
+
+    wire->expired = true;
+    waker_call(wire->waker);
+}
+
+static void tune(int fd)
+{
+    const int on = 1;
+    const int seconds = KEEP_ALIVE_SECONDS;
+
+    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
+    setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &seconds, sizeof(seconds));
+    setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &on, sizeof(on));
+}
+
+struct wire *wire_new(struct event_base *base, int fd, struct waker waker)
+{
+    AUTO(wire) struct wire *wire = calloc(1, sizeof(*wire));
+    if (!wire) {
+        close(fd);
+        return NULL;
+    }
+
+    wire->fd = fd;
+    wire->waker = waker;
+    wire->allowance = TURN_SIZE;
+    tune(fd);
+
+    /* Edge-triggered, so that back-pressure costs no system call to switch an interest off. */
+    wire->ready = event_new(base, fd, EV_READ | EV_WRITE | EV_ET | EV_PERSIST, on_ready, wire);
+    wire->soon = evtimer_new(base, on_ready, wire);
+    wire->deadline = evtimer_new(base, on_deadline, wire);
+    if (!wire->ready || !wire->soon || !wire->deadline || event_add(wire->ready, NULL) < 0)
+        return NULL;
+
+    return MOVE(wire);
+}
+
+void wire_free(struct wire *wire)
+{
+    if (!wire)
+        return;
+
+    struct event *events[] = {wire->ready, wire->soon, wire->deadline};
+    for (size_t i = 0; i < ARRAY_SIZE(events); i++) {
+        if (events[i])
+            event_free(events[i]);
+    }
+
+    SSL_free(wire->tls);
+    close(wire->fd);
+    outbox_release(&wire->outbox);
+    free(wire->inbox);
+    free(wire);
+}
+
+void wire_set_deadline(struct wire *wire, unsigned milliseconds)
+{
+    struct timeval delay = {milliseconds / MILLISECONDS_PER_SECOND,
+                            milliseconds % MILLISECONDS_PER_SECOND * 1000L};
+
+    wire->expired = false;
+    evtimer_add(wire->deadline, &delay);
+}
+
+void wire_clear_deadline(struct wire *wire)
+{
+    wire->expired = false;
+    evtimer_del(wire->deadline);
+}
+
+void wire_wake_soon(struct wire *wire)
+{
+    /* A timer, because an event made active would run before the loop polls for anyone else. */
+    evtimer_add(wire->soon, &(struct timeval){0});
+}
+
+int wire_connected(struct wire *wire)
+{
+    if (!wire->writable)
+        return -EAGAIN;
+
+    check_socket(wire);
+    return -wire->error;
+}
+
+/* These three give a count, 0 at the end of input, or a negative errno. */
+static ssize_t tls_outcome(struct wire *wire, int result)
+{
+    int error = errno;
+
+    switch (SSL_get_error(wire->tls, result)) {
+    case SSL_ERROR_NONE:
+        return result;
+    case SSL_ERROR_ZERO_RETURN:
+        return 0;
+    case SSL_ERROR_WANT_READ:
+        wire->readable = false;
+        return -EAGAIN;
+    case SSL_ERROR_WANT_WRITE:
+        wire->writable = false;
+        return -EAGAIN;
+    case SSL_ERROR_SYSCALL:
+        return error == 0 || error == EAGAIN ? -EPIPE : -error;
+    default:
+        return -EPROTO;
+    }
+}
+
+static ssize_t receive(struct wire *wire)
+{
+    if (wire->tls && !wire->discarding) {
+        ERR_clear_error();
+        return tls_outcome(wire, SSL_read(wire->tls, wire->inbox, WIRE_BUFFER_SIZE));
+    }
+
+    ssize_t size = recv(wire->fd, wire->inbox, WIRE_BUFFER_SIZE, 0);
+    if (size < 0 && errno == EAGAIN)
+        wire->readable = false;
+    return size < 0 ? -errno : size;
+}
+
+static ssize_t transmit(struct wire *wire, struct slice bytes)
+{
+    if (wire->tls) {
+        ERR_clear_error();
+        return tls_outcome(wire, SSL_write(wire->tls, bytes.data, (int)bytes.size));
+    }
+
+    ssize_t size = send(wire->fd, bytes.data, bytes.size, MSG_NOSIGNAL);
+    if (size < 0 && errno == EAGAIN)
+        wire->writable = false;
+    return size < 0 ? -errno : size;
+}
+
+int wire_handshake(struct wire *wire, unsigned long *tls_error)
+{
+    ERR_clear_error();
+    ssize_t outcome = tls_outcome(wire, SSL_do_handshake(wire->tls));
+
+    *tls_error = ERR_peek_error();
+    if (outcome == -EAGAIN || outcome == -EPROTO)
+        return (int)outcome;
+    if (outcome <= 0)
+        return -EPIPE;
+
+    /* OpenSSL may have read past the handshake. */
+    wire->readable = true;
+    return 0;
+}
+
+int wire_peek(struct wire *wire)
+{
+    unsigned char byte = 0;
+    ssize_t size = recv(wire->fd, &byte, 1, MSG_PEEK);
+
+    if (size < 0 && errno == EAGAIN)
+        return -EAGAIN;
+    return size > 0 ? byte : -EPIPE;
+}
+
+bool wire_fill(struct wire *wire)
+{
+    if (wire->input.size > 0)
+        return true;
+    if (wire->ended || !wire->readable)
+        return false;
+    if (wire->allowance == 0) {
+        wire_wake_soon(wire);
+        return false;
+    }
+
+    if (!wire->inbox)
+        wire->inbox = malloc(WIRE_BUFFER_SIZE);
+
+    ssize_t size = wire->inbox ? receive(wire) : -ENOMEM;
+    if (size > 0) {
+        wire->input = (struct slice){wire->inbox, (size_t)size};
+        wire->allowance -= wire->input.size < wire->allowance ? wire->input.size : wire->allowance;
+        return true;
+    }
+
+    free(MOVE(wire->inbox));
+    wire->input = (struct slice){0};
+    wire->ended = size != -EAGAIN;
+    if (wire->ended && size < 0)
+        set_broken(wire, (int)-size);
+    return false;
+}
+
+bool wire_is_quiet(struct wire *wire)
+{
+    wire->readable = true;
+    wire->allowance = TURN_SIZE;
+    return !wire_fill(wire) && !wire->ended && !wire->broken;
+}
+
+void wire_discard(struct wire *wire)
+{
+    wire->discarding = true;
+    while (wire_fill(wire))
+        wire->input.size = 0;
+}
+
+size_t wire_room(struct wire *wire)
+{
+    if (outbox_pending(&wire->outbox).size >= WIRE_BUFFER_SIZE)
+        wire_flush(wire);
+
+    size_t pending = outbox_pending(&wire->outbox).size;
+    return wire->broken || pending >= WIRE_BUFFER_SIZE ? 0 : WIRE_BUFFER_SIZE - pending;
+}
+
+void wire_write(struct wire *wire, struct slice bytes)
+{
+    if (!wire->broken && !outbox_append(&wire->outbox, bytes))
+        set_broken(wire, ENOMEM);
+}
+
+void wire_expect_secret(struct wire *wire)
+{
+    wire->outbox.holds_secret = true;
+}
+
+int wire_flush(struct wire *wire)
+{
+    while (!wire->broken && outbox_pending(&wire->outbox).size > 0) {
+        ssize_t size = wire->writable ? transmit(wire, outbox_pending(&wire->outbox)) : -EAGAIN;
+        if (size == -EAGAIN)
+            return -EAGAIN;
+
+        if (size > 0)
+            outbox_consume(&wire->outbox, (size_t)size);
+        else
+            set_broken(wire, size < 0 ? (int)-size : EPIPE);
+    }
+    return wire->broken ? -EPIPE : 0;
+}
+
+int wire_shut_down(struct wire *wire, bool complete)
+{
+    if (wire->tls && complete && !wire->broken) {
+        ERR_clear_error();
+        int result = SSL_shutdown(wire->tls);
+        if (result < 0 && SSL_get_error(wire->tls, result) == SSL_ERROR_WANT_WRITE)
+            return -EAGAIN;
+    }
+
+    shutdown(wire->fd, SHUT_WR);
+    return 0;
+}
+
+void wire_reset_on_close(struct wire *wire)
+{
+    const struct linger at_once = {.l_onoff = 1};
+
+    setsockopt(wire->fd, SOL_SOCKET, SO_LINGER, &at_once, sizeof(at_once));
+}
+
+void wire_catch_up(struct wire *wire)
+{
+    wire->readable = true;
+    wire->allowance = CATCH_UP_SIZE;
+}
+
+void wire_abandon(struct wire *wire)
+{
+    wire_catch_up(wire);
+    set_broken(wire, ECONNABORTED);
+}

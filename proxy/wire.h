@@ -1,0 +1,83 @@
+/*
+ * A TCP connection, plain or under TLS, with a small buffer each way that exists only while it
+ * holds bytes. The owner is woken when the socket changes, and works until it is told to wait.
+ */
+#pragma once
+
+#include <event2/event.h>
+#include <openssl/ssl.h>
+
+#include "proxy/limits.h"
+#include "proxy/outbox.h"
+#include "proxy/waker.h"
+
+#define WIRE_BUFFER_SIZE (32 * 1024)
+
+struct wire {
+    struct waker waker;
+    struct slice input; /* received; the owner takes from its front */
+    bool ended;         /* nothing more will be received */
+    bool broken;        /* nothing more can be sent, and an end of input is an abort */
+    bool expired;       /* the deadline has passed */
+    bool discarding;
+    int error; /* the errno that broke it, or 0 */
+
+    int fd;
+    SSL *tls; /* the wire's to free; set it before wire_handshake() */
+    bool readable;
+    bool writable;
+    size_t allowance; /* what may still be read before other connections get their turn */
+    char *inbox;
+    struct outbox outbox;
+    struct event *ready;
+    struct event *deadline;
+    struct event *soon;
+};
+
+/* Takes the socket, which must not block, even on failure. */
+struct wire *wire_new(struct event_base *base, int fd, struct waker waker);
+void wire_free(struct wire *wire);
+
+void wire_set_deadline(struct wire *wire, unsigned milliseconds);
+void wire_clear_deadline(struct wire *wire);
+
+/* Calls the waker in the loop's next round. */
+void wire_wake_soon(struct wire *wire);
+
+/* 0 once a connect() has succeeded, -EAGAIN, or its error. */
+int wire_connected(struct wire *wire);
+
+/* 0, -EAGAIN, -EPIPE if the peer left, or -EPROTO with OpenSSL's code in `tls_error`. */
+int wire_handshake(struct wire *wire, unsigned long *tls_error);
+
+/* The first byte, left on the socket; or -EAGAIN, or -EPIPE. */
+int wire_peek(struct wire *wire);
+
+/* Reads if `input` is empty. False if it still is. */
+bool wire_fill(struct wire *wire);
+
+/* Asks the socket, without waiting for the loop: is it open, with nothing to read? */
+bool wire_is_quiet(struct wire *wire);
+
+/* Drops all input from now on, without decrypting it. */
+void wire_discard(struct wire *wire);
+
+/* How much to write before waiting. It flushes to make room. */
+size_t wire_room(struct wire *wire);
+void wire_write(struct wire *wire, struct slice bytes);
+
+/* What is written from now to the next complete flush is wiped afterwards. */
+void wire_expect_secret(struct wire *wire);
+
+/* 0 when all has gone, -EAGAIN, or -EPIPE. */
+int wire_flush(struct wire *wire);
+
+/* Ends the sending half; `complete` says so in TLS too. 0, or -EAGAIN to be called again. */
+int wire_shut_down(struct wire *wire, bool complete);
+void wire_reset_on_close(struct wire *wire);
+
+/* Makes all that the socket has received readable now, without waiting for the loop. */
+void wire_catch_up(struct wire *wire);
+
+/* Likewise, and breaks the wire. */
+void wire_abandon(struct wire *wire);
