@@ -140,9 +140,8 @@ static void answer_from_slot(const struct dns_slot *slot, uint64_t now, struct d
 }
 
 int dns_cache_get(struct dns_cache *cache, const struct hostname *name, enum dns_family family,
-                  struct dns_waiter *waiter)
+                  uint64_t now, struct dns_waiter *waiter)
 {
-    uint64_t now = clock_now();
     struct entry *entry = use_entry(cache, name);
 
     if (entry && now < entry->slots[family].expires) {

@@ -31,10 +31,10 @@ void dns_cache_free(struct dns_cache *cache);
 
 /*
  * On success the waiter is called once, perhaps before this returns, with the TTL that is left.
- * Waiters for one name and family share one request. -EDQUOT past a quota.
+ * Waiters for one name and family share one request. -EDQUOT past a quota. `now` is clock_now().
  */
 MUST_CHECK int dns_cache_get(struct dns_cache *cache, const struct hostname *name,
-                             enum dns_family family, struct dns_waiter *waiter);
+                             enum dns_family family, uint64_t now, struct dns_waiter *waiter);
 
 /* Does nothing unless it is waiting. The request goes on, and its answer is kept. */
 void dns_waiter_cancel(struct dns_waiter *waiter);

@@ -2,6 +2,7 @@
 
 #include <sys/param.h>
 
+#include "userspace/base/clock.h"
 #include "userspace/policy/judge.h"
 
 #define MAX_LOOKUPS 4096
@@ -120,7 +121,7 @@ static int ask(struct dns_lookup *lookup, enum dns_family family)
     result->lookup = lookup;
     result->waiter = (struct dns_waiter){.done = on_answer, .context = result};
     if (!name->is_address)
-        return dns_cache_get(lookup->client->cache, name, family, &result->waiter);
+        return dns_cache_get(lookup->client->cache, name, family, clock_now(), &result->waiter);
 
     bool fits = address_is_v4(&name->address) == (family == DNS_IPV4);
     on_answer(result, &(struct dns_answer){.addresses = &name->address, .address_count = fits});

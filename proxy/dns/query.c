@@ -130,7 +130,7 @@ static void on_answer(void *context, const struct dns_answer *answer)
     /* A name with only IPv6 addresses, all hidden, needs the gateway's address as well. */
     if (wants_ipv4 && answer->outcome == DNS_EXISTS && answer->address_count == 0) {
         query->waiter.done = on_ipv6_answer_for_a;
-        if (dns_cache_get(query->client->cache, name, DNS_IPV6, &query->waiter) == 0)
+        if (dns_cache_get(query->client->cache, name, DNS_IPV6, clock_now(), &query->waiter) == 0)
             return;
     }
 
@@ -163,7 +163,8 @@ static int start_waiting(const struct dns_query *judged, enum dns_family family)
     DL_APPEND(client->queries, query);
     client->query_count++;
 
-    int err = dns_cache_get(client->cache, &judged->question.host, family, &query->waiter);
+    int err =
+        dns_cache_get(client->cache, &judged->question.host, family, clock_now(), &query->waiter);
     if (err < 0)
         query_free(query);
     return err;
