@@ -1,0 +1,150 @@
+#include "proxy/recorder.h"
+
+#include "proxy/recent_denials.h"
+#include "tests/unit/dns/packets.h"
+
+#define SANDBOX 7
+
+static struct event_base *base;
+static struct recorder *recorder;
+static int channel[2];
+
+static void start(void)
+{
+    base = event_base_new();
+    cr_assert_eq(message_channel(channel, 64 * 1024), 0);
+    recorder = recorder_new(base, channel[0], SANDBOX);
+}
+
+static void stop(void)
+{
+    recorder_free(MOVE(recorder));
+    event_base_free(MOVE(base));
+}
+
+TestSuite(recorder, .init = start, .fini = stop);
+
+static struct audit_event event_of(enum event_kind kind, enum reason reason, struct slice target)
+{
+    struct audit_event event =
+        recorder_begin(kind, &(struct peer){.sandbox = SANDBOX, .port = 443});
+
+    event.facts.action = reason == REASON_ALLOWED ? EVENT_ALLOWED : EVENT_DENIED;
+    event.facts.reason = reason;
+    event.text[EVENT_HOST] = SLICE("ok.test");
+    event.text[EVENT_TARGET] = target;
+    return event;
+}
+
+static bool send_one(enum event_kind kind, enum reason reason)
+{
+    struct audit_event event = event_of(kind, reason, SLICE("/"));
+
+    return recorder_send(recorder, &event);
+}
+
+/* Empties the channel, and adds up its gaps. */
+static uint64_t take_losses(void)
+{
+    static struct message_storage storage;
+    struct message message;
+    struct audit_event event;
+    uint64_t lost = 0;
+
+    while (message_receive(channel[1], &message, &storage, MSG_DONTWAIT) == 0) {
+        cr_assert(audit_event_from_message(&message, &event) && event.sandbox == SANDBOX);
+        lost += event.facts.kind == EVENT_GAP ? event.facts.count : 0;
+    }
+    return lost;
+}
+
+static void deny(struct slice target)
+{
+    struct audit_event event = event_of(EVENT_HTTP, REASON_NO_RULE_MATCHED, target);
+
+    recorder_remember(recorder, &event);
+}
+
+static json_t *denials(void)
+{
+    AUTO_BUFFER struct buffer text = BUFFER(RECORDER_MAX_DENIALS_SIZE);
+
+    recorder_list_denials(recorder, &text);
+    json_t *list = json_loadb(text.data, text.size, JSON_REJECT_DUPLICATES, NULL);
+    cr_assert(!text.failed && json_is_array(list));
+    return list;
+}
+
+static void expect_denial(const json_t *list, size_t index, const char *path, json_int_t count)
+{
+    const json_t *denial = json_array_get(list, index);
+
+    cr_expect_str_eq(json_string_value(json_object_get(denial, "path")), path);
+    cr_expect_eq(json_integer_value(json_object_get(denial, "count")), count);
+}
+
+Test(recorder, keeps_room_for_denials_and_intents_and_reports_the_rest)
+{
+    while (send_one(EVENT_HTTP, REASON_ALLOWED))
+        continue;
+
+    cr_assert_not(send_one(EVENT_DNS, REASON_SEARCH_EXPANSION));
+    cr_assert(send_one(EVENT_HTTP, REASON_HOST_NOT_ALLOWED));
+    cr_assert(send_one(EVENT_HTTP_INTENT, REASON_ALLOWED));
+    cr_assert_eq(take_losses(), 0);
+
+    event_base_loop(base, EVLOOP_ONCE);
+    cr_assert_eq(take_losses(), 2);
+}
+
+Test(recorder, sends_the_gap_that_it_owes_when_it_is_freed)
+{
+    while (send_one(EVENT_HTTP, REASON_HOST_NOT_ALLOWED))
+        continue;
+
+    cr_assert_eq(take_losses(), 0);
+    recorder_free(MOVE(recorder));
+    cr_assert_eq(take_losses(), 1);
+}
+
+Test(recorder, comes_to_rest_when_the_exporter_is_gone)
+{
+    close(channel[1]);
+    cr_assert_not(send_one(EVENT_HTTP_INTENT, REASON_ALLOWED));
+    cr_assert_eq(event_base_dispatch(base), 1);
+}
+
+Test(recorder, lists_distinct_denials_without_their_queries)
+{
+    deny(SLICE("/a?token=1"));
+    deny(SLICE("/\"\\\0\xff\n"));
+    deny(SLICE("/a#token"));
+    send_one(EVENT_HTTP, REASON_ALLOWED);
+    send_one(EVENT_DNS, REASON_SEARCH_EXPANSION);
+
+    json_t *list = denials();
+    cr_assert_eq(json_array_size(list), 2);
+    expect_denial(list, 0, "/a", 2);
+    expect_denial(list, 1, "/\"\\\\x00\\xff\\x0a", 1);
+    json_decref(list);
+}
+
+Test(recorder, lists_only_the_latest_denials_however_long_they_are)
+{
+    static const char noise[EVENT_TEXT_MAX_SIZE];
+    struct audit_event event = event_of(EVENT_HTTP, REASON_NO_RULE_MATCHED, SLICE(""));
+
+    deny(SLICE("/oldest"));
+    for (size_t i = 0; i < EVENT_TEXT_COUNT; i++)
+        event.text[i] = SLICE_OF_OBJECT(noise);
+    for (event.facts.port = 1; event.facts.port < RECENT_DENIALS_MAX; event.facts.port++)
+        recorder_remember(recorder, &event);
+    deny(SLICE("/newer"));
+    deny(SLICE("/oldest"));
+
+    json_t *list = denials();
+    cr_assert_eq(json_array_size(list), RECENT_DENIALS_MAX);
+    expect_denial(list, 0, "/oldest", 1);
+    expect_denial(list, 1, "/newer", 1);
+    json_decref(list);
+}
