@@ -1,6 +1,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "exporters/main.h"
 #include "proxy/main.h"
 #include "userspace/base/text.h"
 #include "userspace/base/version.h"
@@ -24,6 +25,7 @@ static const struct command commands[] = {
     {"version", command_version, "print the version"},
     {"help", command_help, "print this list"},
     {"internal-proxy", proxy_main, NULL},
+    {"internal-exporter", exporter_main, NULL},
     {"--version", command_version, NULL},
     {"--help", command_help, NULL},
     {"-h", command_help, NULL},
