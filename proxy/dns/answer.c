@@ -143,7 +143,7 @@ struct dns_answer dns_answer_parse(struct slice response, const struct hostname 
 
     unsigned rcode = LDNS_RCODE_WIRE(header);
     if (rcode != LDNS_RCODE_NOERROR && rcode != LDNS_RCODE_NXDOMAIN)
-        return dns_answer_failure("the node's resolver answered with an error");
+        return dns_answer_failure(DNS_RESOLVER_FAILED);
 
     struct dns_answer answer = {
         .outcome = rcode == LDNS_RCODE_NOERROR ? DNS_EXISTS : DNS_NO_SUCH_NAME,

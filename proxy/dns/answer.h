@@ -10,6 +10,9 @@
 #define DNS_MAX_TTL 3600
 #define DNS_MAX_NEGATIVE_TTL 300
 
+/* One text for both: c-ares 1.18 reports SERVFAIL and REFUSED as it does a closed port. */
+#define DNS_RESOLVER_FAILED "the node's resolver failed or cannot be reached"
+
 enum dns_family {
     DNS_IPV4,
     DNS_IPV6,

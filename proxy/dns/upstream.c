@@ -155,10 +155,10 @@ static const char *failure_text(int status)
     switch (status) {
     case ARES_ETIMEOUT:
         return "the node's resolver did not answer in time";
-    case ARES_ECONNREFUSED: /* which c-ares 1.18 also makes of SERVFAIL and REFUSED */
+    case ARES_ECONNREFUSED:
     case ARES_ESERVFAIL:
     case ARES_EREFUSED:
-        return "the node's resolver failed or cannot be reached";
+        return DNS_RESOLVER_FAILED;
     default:
         return ares_strerror(status);
     }

@@ -4,7 +4,7 @@
 
 #include "tests/unit/dns/packets.h"
 
-#define SOA(ttl, minimum) "test. " #ttl " SOA ns.test. admin.test. 1 2 3 4 " #minimum
+#define SOA(ttl, minimum) ("test. " #ttl " SOA ns.test. admin.test. 1 2 3 4 " #minimum)
 
 static struct dns_answer_storage storage;
 
@@ -85,6 +85,28 @@ Test(dns_answer, fails_wherever_it_is_cut)
             dns_answer_parse((struct slice){exact, size}, &name, DNS_IPV4, &storage).outcome,
             DNS_FAILED, "%zu", size);
     }
+}
+
+Test(dns_answer, never_takes_an_unrelated_address_whichever_byte_changes)
+{
+    struct hostname name = host_named("ok.test");
+    struct slice whole =
+        packet_bytes(RESPONSE("ok.test. 5 CNAME a.test.", "a.test. 5 A 198.51.100.1",
+                              "unrelated.invalid. 5 A 203.0.113.66", SOA(5, 5)));
+    struct address unrelated = address_named("203.0.113.66");
+    AUTO_FREE char *bytes = malloc(whole.size);
+    size_t taken = 0;
+
+    for (size_t change = 0; change < whole.size * 256; change++) {
+        memcpy(bytes, whole.data, whole.size);
+        bytes[change / 256] = (char)change;
+
+        struct dns_answer answer =
+            dns_answer_parse((struct slice){bytes, whole.size}, &name, DNS_IPV4, &storage);
+        for (size_t i = 0; i < answer.address_count; i++)
+            taken += address_equal(&answer.addresses[i], &unrelated);
+    }
+    cr_assert_eq(taken, 0);
 }
 
 Test(dns_answer, bounds_its_lifetime)

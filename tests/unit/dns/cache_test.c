@@ -71,8 +71,7 @@ Test(dns_cache, joins_queries_up_to_a_quota)
     cr_assert_eq(rcode_for(&rig.sandbox, "ok.test"), LDNS_RCODE_SERVFAIL);
     cr_assert_eq(rig_one_event()->facts.reason, REASON_QUOTA_EXCEEDED);
 
-    /* On a slow machine c-ares may have sent its query again. */
-    cr_assert_leq(upstream_received(), 3);
+    cr_assert_eq(upstream_received(), 1);
     upstream_release();
     for (int i = 0; i < DNS_MAX_WAITING_QUERIES; i++)
         cr_assert_eq(ldns_pkt_ancount(rig_reply(rig.sandbox.datagrams)), 1);

@@ -63,7 +63,12 @@ Test(dns_lookup, does_not_wait_for_a_silent_family)
     upstream.holds_aaaa = false;
     upstream.holds_a = true;
     cr_assert_str_eq(look_up("b.wild.test").text, "2001:db8::1 ");
-    cr_assert_eq(upstream_received(), 4, "neither lasted until a query was sent again");
+
+    /* Had a lookup lasted until its silent query failed, these would find the failure. */
+    upstream_release();
+    cr_assert_eq(ldns_pkt_ancount(rig_ask(&rig.sandbox, "a.wild.test", LDNS_RR_TYPE_AAAA)), 1);
+    cr_assert_eq(ldns_pkt_ancount(rig_ask(&rig.sandbox, "b.wild.test", LDNS_RR_TYPE_A)), 1);
+    cr_assert_eq(upstream_received(), 4);
 }
 
 Test(dns_lookup, waits_for_ipv4_when_ipv6_has_no_route)
@@ -75,7 +80,7 @@ Test(dns_lookup, waits_for_ipv4_when_ipv6_has_no_route)
     upstream.holds_a = true;
     start("ok.test", &result);
 
-    AWAIT(upstream.count > 2);
+    AWAIT(upstream.repeats > 0);
     upstream_release();
     AWAIT(result.calls > 0);
     cr_assert_str_eq(result.text, "198.51.100.1 2001:db8:dead::1 ");

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "userspace/base/table.h"
+
 #define MAX_HELD 1024
 
 struct held_query {
@@ -54,6 +56,20 @@ static void respond(const struct held_query *query)
     sendto(server, wire, size, 0, (const struct sockaddr *)&query->sender, sizeof(query->sender));
 }
 
+static void count_query(struct slice query)
+{
+    static unsigned hash_by_id[UINT16_MAX + 1];
+    unsigned *seen = &hash_by_id[ldns_read_uint16(query.data)];
+    unsigned hash = table_hash(query.data, query.size);
+
+    if (*seen == hash)
+        upstream.repeats++;
+    else
+        upstream.count++;
+    *seen = hash;
+    upstream.last = query;
+}
+
 size_t upstream_received(void)
 {
     for (;;) {
@@ -64,8 +80,7 @@ size_t upstream_received(void)
         if (size < 0)
             return upstream.count;
 
-        upstream.count++;
-        upstream.last = (struct slice){last_query, (size_t)size};
+        count_query((struct slice){last_query, (size_t)size});
         cr_assert_eq(ldns_wire2pkt(&query.packet, (uint8_t *)last_query, size), LDNS_STATUS_OK);
 
         bool is_a = ldns_rr_get_type(question_of(query.packet)) == LDNS_RR_TYPE_A;

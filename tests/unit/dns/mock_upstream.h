@@ -6,7 +6,8 @@
 #include "tests/unit/dns/packets.h"
 
 struct mock_upstream {
-    size_t count; /* of the queries that it has read */
+    size_t count;   /* of the queries that it has read */
+    size_t repeats; /* sent again after a timeout, as on a busy machine; not in `count` */
     struct slice last;
 
     /* The test sets these. */
