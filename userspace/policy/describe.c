@@ -2,13 +2,19 @@
 #include "userspace/policy/http_rule.h"
 #include "userspace/policy/words.h"
 
+void http_rule_describe(const struct http_rule *rule, struct buffer *out)
+{
+    buffer_format(out, "%s %s ", action_words[rule->action], rule->methods);
+    text_escape(out, rule->patterns[0]);
+}
+
 static void describe_rules(const struct egress_entry *entry, struct buffer *out)
 {
     for (size_t i = 0; i < entry->http_rule_count; i++) {
         const struct http_rule *rule = &entry->http_rules[i];
 
-        buffer_format(out, "      %s %s ", action_words[rule->action], rule->methods);
-        text_escape(out, rule->patterns[0]);
+        buffer_format(out, "      ");
+        http_rule_describe(rule, out);
         buffer_format(out, "  (%s)\n", rule->id);
     }
     buffer_format(out, "      %s\n",

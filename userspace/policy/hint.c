@@ -1,5 +1,6 @@
 #include "userspace/policy/hint.h"
 
+#include <ctype.h>
 #include <string.h>
 
 #include "userspace/policy/address_class.h"
@@ -81,6 +82,18 @@ static void suggest_rule(const struct denial *denial, struct buffer *out)
                   denial->rule ? denial->rule : denial->destination->host.text);
 }
 
+static void suggest_spelling(const struct denial *denial, struct buffer *out)
+{
+    for (size_t i = 0; i < denial->method.size; i++) {
+        if (islower((unsigned char)denial->method.data[i])) {
+            buffer_format(out, "send the method in upper case");
+            return;
+        }
+    }
+    buffer_format(out, "send the path as an allowing rule spells it, without dot segments, "
+                       "doubled slashes, needless escapes or method overrides");
+}
+
 static void suggest_address(const struct denial *denial, struct buffer *out)
 {
     const struct hostname *host = &denial->destination->host;
@@ -128,8 +141,7 @@ void policy_hint(const struct denial *denial, struct buffer *out)
             buffer_format(out, "remove or narrow the rule %s in the policy", denial->rule);
         break;
     case REASON_AMBIGUOUS_REQUEST:
-        buffer_format(out, "send the method and path exactly as a rule spells them, without dot "
-                           "segments, doubled slashes, needless escapes or method overrides");
+        suggest_spelling(denial, out);
         break;
     case REASON_INTERNAL_ADDRESS:
         suggest_address(denial, out);

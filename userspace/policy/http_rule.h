@@ -15,6 +15,9 @@ struct http_rule {
     size_t pattern_count;
 };
 
+/* Appends "allow GET /path", escaped for a terminal. */
+void http_rule_describe(const struct http_rule *rule, struct buffer *out);
+
 bool http_rule_has_method(const struct http_rule *rule, struct slice method);
 
 /* `methods` is complete; `path` starts with a slash and has no query. */

@@ -1,0 +1,136 @@
+#include "userspace/cli/policy.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "userspace/base/file.h"
+#include "userspace/base/text.h"
+#include "userspace/cli/commands.h"
+#include "userspace/policy/quote.h"
+#include "userspace/policy/words.h"
+
+static const char usage[] =
+    "Usage: keyweir policy check [--json] FILE\n"
+    "       keyweir policy explain [--json] FILE METHOD URL\n"
+    "\n"
+    "  check     validate a policy and list what it allows\n"
+    "  explain   give the verdict on one request, and the rule that decides it\n"
+    "  --json    print one JSON object\n"
+    "\n"
+    "FILE is YAML or JSON, and - is standard input. Neither command reads a secret or uses the\n"
+    "network. The exit status is 0 for valid or allowed, 1 for invalid or denied, 2 for bad usage.\n";
+
+static const struct subcommand {
+    const char *name;
+    int (*main)(const struct policy_arguments *arguments);
+    size_t operand_count;
+    const char *operands;
+} subcommands[] = {
+    {"check", policy_check_main, 1, "FILE"},
+    {"explain", policy_explain_main, 3, "FILE METHOD URL"},
+};
+
+int policy_print_text(const struct buffer *text, int status)
+{
+    int err = text->failed ? -ENOMEM : fd_write_all(STDOUT_FILENO, buffer_slice(text));
+
+    if (err < 0)
+        say("cannot write the answer: %s", strerror(-err));
+    return err < 0 ? EXIT_NEGATIVE : status;
+}
+
+int policy_print_json(json_t *object, int status)
+{
+    AUTO_BUFFER struct buffer line = BUFFER(4 * POLICY_MAX_JSON_SIZE);
+    AUTO_FREE char *text = json_dumps(object, JSON_COMPACT | JSON_ENSURE_ASCII);
+
+    json_decref(object);
+    line.failed = !text;
+    buffer_append(&line, slice_of(text));
+    buffer_append_byte(&line, '\n');
+    return policy_print_text(&line, status);
+}
+
+json_t *json_escaped(const char *text)
+{
+    AUTO_BUFFER struct buffer escaped = BUFFER(strlen(text) * sizeof("\\xff"));
+
+    text_escape(&escaped, slice_of(text));
+    return json_string(buffer_string(&escaped));
+}
+
+struct policy *policy_open(const struct policy_arguments *arguments)
+{
+    struct policy *policy = NULL;
+    struct diag diag;
+
+    if (policy_load(&(struct policy_sources){.file = arguments->operands[0]}, &policy, &diag) == 0)
+        return policy;
+
+    say("%s", diag.text);
+    if (arguments->json)
+        policy_print_json(json_pack("{s:b, s:o}", "valid", false, "error", json_escaped(diag.text)),
+                          EXIT_NEGATIVE);
+    return NULL;
+}
+
+static int refuse_option(const char *argument)
+{
+    struct slice value = slice_of(argument);
+    struct slice option;
+
+    slice_cut(&value, '=', &option);
+    if (slice_equal(option, SLICE("--operation")) || slice_equal(option, SLICE("--process")))
+        say("%.*s is not supported by this version of keyweir", SLICE_ARGS(option));
+    else
+        say("unknown option %s; `keyweir policy --help` lists them", quote(option).text);
+    return EXIT_USAGE;
+}
+
+static int run_subcommand(const struct subcommand *subcommand, int argc, char **argv)
+{
+    struct policy_arguments arguments = {0};
+    bool options_ended = false;
+    size_t count = 0;
+
+    for (int i = 0; i < argc; i++) {
+        if (options_ended || argv[i][0] != '-' || argv[i][1] == '\0') {
+            if (count++ < POLICY_MAX_OPERANDS)
+                arguments.operands[count - 1] = argv[i];
+        } else if (strcmp(argv[i], "--") == 0) {
+            options_ended = true;
+        } else if (strcmp(argv[i], "--json") == 0) {
+            arguments.json = true;
+        } else {
+            return refuse_option(argv[i]);
+        }
+    }
+
+    if (count != subcommand->operand_count) {
+        say("usage: keyweir policy %s [--json] %s", subcommand->name, subcommand->operands);
+        return EXIT_USAGE;
+    }
+    return subcommand->main(&arguments);
+}
+
+int command_policy(int argc, char **argv)
+{
+    for (int i = 1; i < argc && strcmp(argv[i], "--") != 0; i++) {
+        if (words_find(WORDS("--help", "-h"), argv[i]) >= 0 || strcmp(argv[1], "help") == 0) {
+            fputs(usage, stdout);
+            return EXIT_SUCCESS;
+        }
+    }
+    if (argc < 2) {
+        fputs(usage, stderr);
+        return EXIT_USAGE;
+    }
+
+    for (size_t i = 0; i < ARRAY_SIZE(subcommands); i++) {
+        if (strcmp(argv[1], subcommands[i].name) == 0)
+            return run_subcommand(&subcommands[i], argc - 2, argv + 2);
+    }
+
+    say("this version of keyweir has no `policy` command %s; use check or explain", QUOTE(argv[1]));
+    return EXIT_USAGE;
+}

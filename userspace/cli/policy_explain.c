@@ -1,0 +1,160 @@
+#include <ctype.h>
+#include <string.h>
+
+#include "userspace/base/text.h"
+#include "userspace/cli/commands.h"
+#include "userspace/cli/policy.h"
+#include "userspace/policy/endpoint.h"
+#include "userspace/policy/hint.h"
+#include "userspace/policy/http_rule.h"
+#include "userspace/policy/words.h"
+
+#define TARGET_MAX_SIZE 65536
+#define ANSWER_MAX_SIZE 16384
+
+struct answer {
+    struct verdict verdict;
+    const struct http_rule *http_rule; /* that the verdict names, or NULL */
+    const char *credential;            /* that would be lent, or NULL */
+    const char *hint;                  /* or NULL */
+};
+
+static int check_method(const char *method, struct diag *diag)
+{
+    size_t size = strlen(method);
+
+    for (size_t i = 0; i < size; i++) {
+        if (!isalnum((unsigned char)method[i]) && !strchr("-_", method[i]))
+            size = 0;
+    }
+    if (size == 0 || size > METHOD_MAX_SIZE)
+        return diag_fail(diag, -EINVAL, "invalid method; write one such as GET before the URL");
+    return 0;
+}
+
+/* Gives the target that a client would send for the URL. */
+static int parse_url(const char *url, struct destination *destination, struct buffer *target,
+                     struct diag *diag)
+{
+    struct endpoint endpoint;
+    struct slice sent;
+
+    int err = endpoint_parse(slice_trim(slice_of(url)), &endpoint, diag);
+    if (err < 0)
+        return err;
+    if (endpoint.is_wildcard)
+        return diag_fail(diag, -EINVAL, "a request goes to one host; replace the wildcard");
+
+    *destination = (struct destination){endpoint.host, endpoint.port, endpoint.protocol};
+    if (!destination->port)
+        destination->port = protocol_default_port(endpoint.protocol);
+
+    slice_cut(&endpoint.rest, '#', &sent);
+    if (!slice_starts_with(sent, SLICE("/")))
+        buffer_append_byte(target, '/');
+    for (size_t i = 0; i < sent.size; i++) {
+        unsigned char byte = (unsigned char)sent.data[i];
+
+        buffer_format(target, isgraph(byte) ? "%c" : "%%%02X", byte);
+    }
+
+    if (target->failed)
+        return diag_fail(diag, -EINVAL, "the URL is longer than %d bytes", TARGET_MAX_SIZE);
+    return 0;
+}
+
+static const struct http_rule *find_http_rule(const struct verdict *verdict)
+{
+    for (size_t i = 0; verdict->entry && i < verdict->entry->http_rule_count; i++) {
+        if (verdict->entry->http_rules[i].id == verdict->rule)
+            return &verdict->entry->http_rules[i];
+    }
+    return NULL;
+}
+
+static struct answer find_answer(const struct policy *policy, const struct operation *operation,
+                                 struct buffer *hint)
+{
+    const struct destination *destination = operation->destination;
+
+    /* The gateway serves this itself, before any policy is asked. */
+    if (strcmp(destination->host.text, HOSTNAME_INTERNAL) == 0 &&
+        destination->protocol == PROTOCOL_HTTP && destination->port == GATEWAY_HTTP_PORT)
+        return (struct answer){{ACTION_ALLOW, REASON_ALLOWED, NULL, RULE_DEFAULT}};
+
+    struct verdict verdict = policy_judge(policy, operation);
+    struct answer answer = {verdict, find_http_rule(&verdict)};
+    if (verdict.action == ACTION_ALLOW) {
+        answer.credential = verdict.entry->credential ? verdict.entry->credential->name : NULL;
+        return answer;
+    }
+
+    policy_hint(&(struct denial){verdict.reason, destination, operation->method, operation->target,
+                                 verdict.rule},
+                hint);
+    answer.hint = hint->size > 0 ? hint->data : NULL;
+    return answer;
+}
+
+static void describe_answer(const struct answer *answer, struct buffer *out)
+{
+    const struct verdict *verdict = &answer->verdict;
+
+    if (verdict->action == ACTION_ALLOW)
+        buffer_format(out, "allowed\n");
+    else
+        buffer_format(out, "denied: %s (%s)\n", reason_phrase(verdict->reason),
+                      reason_word(verdict->reason));
+
+    if (verdict->entry)
+        buffer_format(out, "  entry       %s: %s\n", verdict->entry->id, verdict->entry->host);
+    if (answer->http_rule) {
+        buffer_format(out, "  rule        %s: ", verdict->rule);
+        http_rule_describe(answer->http_rule, out);
+        buffer_append_byte(out, '\n');
+    }
+    if (answer->credential)
+        buffer_format(out, "  credential  %s\n", answer->credential);
+    if (answer->hint)
+        buffer_format(out, "  to allow    %s\n", answer->hint);
+}
+
+static json_t *render_answer(const struct answer *answer)
+{
+    const struct verdict *verdict = &answer->verdict;
+
+    return json_pack("{s:s, s:s, s:s, s:s, s:s?, s:s?, s:s?}", "action",
+                     action_words[verdict->action], "reason", reason_word(verdict->reason),
+                     "detail", reason_phrase(verdict->reason), "rule", verdict->rule, "host",
+                     verdict->entry ? verdict->entry->host : NULL, "credential", answer->credential,
+                     "hint", answer->hint);
+}
+
+int policy_explain_main(const struct policy_arguments *arguments)
+{
+    AUTO_BUFFER struct buffer target = BUFFER(TARGET_MAX_SIZE);
+    AUTO_BUFFER struct buffer hint = BUFFER(ANSWER_MAX_SIZE);
+    AUTO_BUFFER struct buffer text = BUFFER(ANSWER_MAX_SIZE);
+    const char *method = arguments->operands[1];
+    struct destination destination;
+    struct diag diag;
+
+    if (check_method(method, &diag) < 0 ||
+        parse_url(arguments->operands[2], &destination, &target, &diag) < 0) {
+        say("%s", diag.text);
+        return EXIT_USAGE;
+    }
+
+    AUTO(policy) struct policy *policy = policy_open(arguments);
+    if (!policy)
+        return EXIT_NEGATIVE;
+
+    struct operation operation = {&destination, slice_of(method), buffer_slice(&target)};
+    struct answer answer = find_answer(policy, &operation, &hint);
+    int status = answer.verdict.action == ACTION_ALLOW ? EXIT_SUCCESS : EXIT_NEGATIVE;
+    if (arguments->json)
+        return policy_print_json(render_answer(&answer), status);
+
+    describe_answer(&answer, &text);
+    return policy_print_text(&text, status);
+}
