@@ -22,6 +22,7 @@ static int command_version(int argc, char **argv)
 }
 
 static const struct command commands[] = {
+    {"policy", command_policy, "check a policy, or explain its verdict on a request"},
     {"version", command_version, "print the version"},
     {"help", command_help, "print this list"},
     {"internal-proxy", proxy_main, NULL},

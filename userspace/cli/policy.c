@@ -18,7 +18,8 @@ static const char usage[] =
     "  --json    print one JSON object\n"
     "\n"
     "FILE is YAML or JSON, and - is standard input. Neither command reads a secret or uses the\n"
-    "network. The exit status is 0 for valid or allowed, 1 for invalid or denied, 2 for bad usage.\n";
+    "network. The exit status is 0 for valid or allowed, 1 for invalid or denied, 2 for bad "
+    "usage.\n";
 
 static const struct subcommand {
     const char *name;

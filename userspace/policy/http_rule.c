@@ -98,12 +98,27 @@ static struct verdict ambiguous(const struct egress_entry *entry, const char *ru
     return (struct verdict){ACTION_DENY, REASON_AMBIGUOUS_REQUEST, entry, rule};
 }
 
+/* It does not if, for each method, the first rule that has the method takes every path. */
+static bool path_matters(const struct egress_entry *entry, const struct methods *methods)
+{
+    for (size_t i = 0; i < methods->count; i++) {
+        const struct http_rule *rule = entry->http_rules;
+        const struct http_rule *end = rule + entry->http_rule_count;
+
+        while (rule < end && !http_rule_has_method(rule, slice_of(methods->names[i])))
+            rule++;
+        if (rule < end && !slice_equal(rule->patterns[0], SLICE("/**")))
+            return true;
+    }
+    return false;
+}
+
 struct verdict http_rules_judge(const struct egress_entry *entry, const struct methods *methods,
                                 struct slice path)
 {
     AUTO_READINGS struct readings readings = {0};
 
-    if (readings_collect(path, &readings) < 0)
+    if (readings_collect(path_matters(entry, methods) ? path : SLICE("/"), &readings) < 0)
         return ambiguous(entry, entry->id);
 
     struct trial trial = {entry, readings.paths[0], MATCHING_BUDGET};

@@ -7,6 +7,7 @@
 #define DEFAULT_PREFIX "keyweir_"
 #define DEFAULT_LENGTH 40
 #define FEWEST_RANDOM_CHARACTERS 16
+#define LONGEST_KNOWN_PREFIX 16 /* "sk-ant-api03-" and the like start as a token does */
 #define TEMPLATE_MAX_SIZE 256
 
 /* What keyweir sets in a sandbox, and what would change how its programs start or connect. */
@@ -144,6 +145,9 @@ static int read_prefix(struct loader *loader, const json_t *value, void *target)
         return loader_fail(loader, value,
                            "invalid `prefix`; use up to %zu letters, digits and . _ - ~ + /",
                            longest);
+
+    if (text_resembles_secret(prefix) && prefix.size > LONGEST_KNOWN_PREFIX)
+        return loader_fail(loader, value, "this looks like a secret, and the sandbox sees the prefix; keep only the part that all such tokens share");
 
     if (credential->placeholder_length < prefix.size + FEWEST_RANDOM_CHARACTERS)
         credential->placeholder_length = prefix.size + FEWEST_RANDOM_CHARACTERS;

@@ -19,14 +19,23 @@ static bool is_from_file(const struct flags *flags, const struct egress_entry *e
     return (size_t)(entry - flags->loader->policy->entries) < flags->file_entry_count;
 }
 
-/* Names the flag in messages from here on: with its argument, unless that may hold a secret. */
+/* Only a sound host is repeated: what follows a colon or a slash in another may be a secret. */
+static bool host_can_be_shown(const char *host)
+{
+    struct endpoint endpoint;
+    struct diag ignored;
+
+    return endpoint_parse(slice_of(host), &endpoint, &ignored) == 0 && endpoint.rest.size <= 1 &&
+           !text_resembles_secret(slice_of(host));
+}
+
+/* Names the flag in messages from here on. `variable` and `host` may be NULL. */
 static void name_flag(struct flags *flags, const char *option, const char *variable,
                       const char *host)
 {
     buffer_truncate(&flags->name, 0);
     buffer_format(&flags->name, "%s", option);
-    if (host && host[0] && text_has_only(slice_of(host), "*.-_:/[], ") &&
-        !text_resembles_secret(slice_of(host)))
+    if (host && host_can_be_shown(host))
         buffer_format(&flags->name, " %s%s%s", variable ? variable : "", variable ? "@" : "", host);
 
     flags->loader->flag = buffer_string(&flags->name);
@@ -162,9 +171,7 @@ static int find_meant(struct flags *flags, const struct entry_draft *draft,
     if (count > 1 || last->protocol != PROTOCOL_HTTPS)
         return loader_fail(
             flags->loader, NULL,
-            "the policy file allows this host, but not on port 443; add the port that "
-            "gets the credential, as in :%u",
-            last->ports[0]);
+            "the policy file allows this host, but not on port 443; say where the credential goes, as in %s@%s://%s:%u", draft->entry.credential->location, protocol_words[last->protocol], last->host, last->ports[0]);
     *meant = last;
     return 0;
 }
@@ -181,11 +188,7 @@ static int lend_to_existing(struct flags *flags, const struct egress_entry *mean
     if (entry->credential && entry->credential != credential)
         return refuse_override(flags, entry, "lends another credential");
     if (entry->protocol != draft->entry.protocol)
-        return refuse_override(
-            flags, entry,
-            entry->protocol == PROTOCOL_HTTP
-                ? "uses plain HTTP (write http:// before the host to accept that)"
-                : "uses HTTPS");
+        return refuse_override(flags, entry, "uses the other protocol");
     if (entry->credential)
         return 0;
     if (draft->endpoint.port && entry->port_count > 1)
@@ -237,12 +240,14 @@ static int read_secret(struct flags *flags, const char *argument)
 
     name_flag(flags, "--secret", variable, host);
     err = read_shorthand(loader, host, &draft);
-    if (err == 0)
-        err = find_meant(flags, &draft, &meant);
     if (err < 0)
         return err;
 
     draft.entry.credential = credential;
+    err = find_meant(flags, &draft, &meant);
+    if (err < 0)
+        return err;
+
     return meant ? lend_to_existing(flags, meant, &draft) : lend_to_new(flags, &draft.entry);
 }
 

@@ -16,7 +16,7 @@ static int check_method(struct loader *loader, const json_t *value, const char *
 {
     struct slice name = slice_of(method);
 
-    if (name.size > METHOD_MAX_SIZE || !text_has_only(name, "-_"))
+    if (name.size > METHOD_MAX_SIZE || !text_has_only(name, "-_") || text_resembles_secret(name))
         return loader_fail(loader, value,
                            "invalid method %s; write methods and then a path, as in `GET,HEAD "
                            "/path/**`, with * alone for any method",

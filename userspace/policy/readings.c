@@ -135,9 +135,36 @@ static size_t drop_parameters(struct slice path, char *out)
     return map_segments(path, before_parameters, out);
 }
 
+/* Windows ignores dots at the end of a name, and many servers the blanks around it. */
+static struct slice without_padding(struct slice segment)
+{
+    struct slice trimmed = slice_trim(segment);
+    struct slice name = trimmed;
+
+    while (slice_ends_with(name, SLICE(".")))
+        name.size--;
+    return name.size > 0 ? name : trimmed;
+}
+
 static size_t trim_segments(struct slice path, char *out)
 {
-    return map_segments(path, slice_trim, out);
+    return map_segments(path, without_padding, out);
+}
+
+/* URL parsers drop tabs and line ends anywhere, and lax UTF-8 decoders take C0 AE for a dot. */
+static size_t decode_laxly(struct slice path, char *out)
+{
+    size_t size = 0;
+
+    for (size_t i = 0; i < path.size; i++) {
+        unsigned char byte = (unsigned char)path.data[i];
+
+        if ((byte == 0xc0 || byte == 0xc1) && i + 1 < path.size)
+            out[size++] = (char)((byte & 1) << 6 | (path.data[++i] & 0x3f));
+        else if (byte != '\t' && byte != '\r' && byte != '\n')
+            out[size++] = (char)byte;
+    }
+    return size;
 }
 
 /* As RFC 3986, section 5.2.4. */
@@ -179,7 +206,7 @@ static size_t drop_authority(struct slice path, char *out)
 static size_t (*const rewrites[])(struct slice path, char *out) = {
     percent_decode,   decode_within_segments, decode_all_but_delimiters,
     turn_backslashes, merge_slashes,          drop_parameters,
-    trim_segments,    remove_dot_segments,    drop_authority,
+    trim_segments,    remove_dot_segments,    drop_authority, decode_laxly,
 };
 
 /* A server may stop reading at any of these, also at one that only decoding brought out. */
