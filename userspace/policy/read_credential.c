@@ -147,7 +147,9 @@ static int read_prefix(struct loader *loader, const json_t *value, void *target)
                            longest);
 
     if (text_resembles_secret(prefix) && prefix.size > LONGEST_KNOWN_PREFIX)
-        return loader_fail(loader, value, "this looks like a secret, and the sandbox sees the prefix; keep only the part that all such tokens share");
+        return loader_fail(loader, value,
+                           "this looks like a secret, and the sandbox sees the prefix; keep only "
+                           "the part that all such tokens share");
 
     if (credential->placeholder_length < prefix.size + FEWEST_RANDOM_CHARACTERS)
         credential->placeholder_length = prefix.size + FEWEST_RANDOM_CHARACTERS;

@@ -169,9 +169,11 @@ static int find_meant(struct flags *flags, const struct entry_draft *draft,
     if (count == 0 || draft->endpoint.port || draft->endpoint.has_scheme)
         return 0;
     if (count > 1 || last->protocol != PROTOCOL_HTTPS)
-        return loader_fail(
-            flags->loader, NULL,
-            "the policy file allows this host, but not on port 443; say where the credential goes, as in %s@%s://%s:%u", draft->entry.credential->location, protocol_words[last->protocol], last->host, last->ports[0]);
+        return loader_fail(flags->loader, NULL,
+                           "the policy file allows this host, but not on port 443; say where the "
+                           "credential goes, as in %s@%s://%s:%u",
+                           draft->entry.credential->location, protocol_words[last->protocol],
+                           last->host, last->ports[0]);
     *meant = last;
     return 0;
 }

@@ -206,7 +206,8 @@ static size_t drop_authority(struct slice path, char *out)
 static size_t (*const rewrites[])(struct slice path, char *out) = {
     percent_decode,   decode_within_segments, decode_all_but_delimiters,
     turn_backslashes, merge_slashes,          drop_parameters,
-    trim_segments,    remove_dot_segments,    drop_authority, decode_laxly,
+    trim_segments,    remove_dot_segments,    drop_authority,
+    decode_laxly,
 };
 
 /* A server may stop reading at any of these, also at one that only decoding brought out. */

@@ -28,12 +28,13 @@ Test(policy_addresses, internal_ranges_are_known_to_their_edges)
     assert_class("link-local", WORDS("169.254.169.254", "168.63.129.16", "fe80::1", "febf::1"));
     assert_class("benchmarking", WORDS("198.18.0.0", "198.19.255.255", "2001:2::1"));
     assert_class("multicast", WORDS("224.0.0.1", "239.255.255.255", "ff02::1"));
-    assert_class("reserved", WORDS("240.0.0.1", "255.255.255.255", "192.0.0.192", "100::1", "4000::"));
+    assert_class("reserved",
+                 WORDS("240.0.0.1", "255.255.255.255", "192.0.0.192", "100::1", "4000::"));
     assert_class("unique-local", WORDS("fc00::1", "fd00:ec2::254"));
     assert_class("site-local", WORDS("fec0::1"));
-    assert_class("public", WORDS("192.0.2.1", "198.51.100.1", "203.0.113.1", "2001:db8::1", "3fff::1",
-                                 "172.15.255.255", "172.32.0.0", "100.63.255.255", "100.128.0.0",
-                                 "198.20.0.0", "223.255.255.255", "2001:200::1"));
+    assert_class("public", WORDS("192.0.2.1", "198.51.100.1", "203.0.113.1", "2001:db8::1",
+                                 "3fff::1", "172.15.255.255", "172.32.0.0", "100.63.255.255",
+                                 "100.128.0.0", "198.20.0.0", "223.255.255.255", "2001:200::1"));
 }
 
 Test(policy_addresses, an_ipv6_spelling_hides_nothing)
@@ -42,13 +43,14 @@ Test(policy_addresses, an_ipv6_spelling_hides_nothing)
                                    "2001:0:7f00:1::39cc:9bfe", "2001:0:c633:6401::80ff:fffe"));
     assert_class("reserved", WORDS("::127.0.0.1", "::ffff:0:127.0.0.1"));
     assert_class("private", WORDS("64:ff9b:1::198.51.100.1"));
-    assert_class("public", WORDS("::ffff:198.51.100.1", "64:ff9b::198.51.100.1", "2002:c633:6401::",
-                                 "2001:0:c633:6401::39cc:9bfe"));
+    assert_class("public", WORDS("::ffff:198.51.100.1", "64:ff9b::198.51.100.1",
+                                 "2002:c633:6401::", "2001:0:c633:6401::39cc:9bfe"));
 }
 
 Test(policy_addresses, an_internal_or_own_address_must_be_listed_by_an_entry_that_applies)
 {
-    AUTO(policy) struct policy *policy =
+    AUTO(policy)
+    struct policy *policy =
         load(EGRESS "- {host: '*.test', addresses: [10.20.0.0/16, 203.0.113.1]}\n"
                     "- {host: outside.test}\n"
                     "- {host: both.test, ports: 8443}\n");
@@ -74,7 +76,8 @@ Test(policy_addresses, the_gateways_aliases_cannot_be_listed)
 
 Test(policy_addresses, an_internal_host_needs_its_address_listed)
 {
-    AUTO(policy) struct policy *policy = load(EGRESS "- {host: 'FD00:0::1', addresses: 'fd00::/8'}");
+    AUTO(policy)
+    struct policy *policy = load(EGRESS "- {host: 'FD00:0::1', addresses: 'fd00::/8'}");
 
     cr_assert_eq(judge(policy, "GET", "https://[fd00::1]/").action, ACTION_ALLOW);
     assert_refused(SLICE(EGRESS "- host: 10.0.0.1"), "add `addresses: [\"10.0.0.1\"]`");

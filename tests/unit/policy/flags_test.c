@@ -26,7 +26,8 @@ static const char *lent(const struct policy *policy, const char *url)
 
 Test(policy_flags, allow_takes_names_wildcards_urls_and_addresses)
 {
-    AUTO(policy) struct policy *policy = load_flags(
+    AUTO(policy)
+    struct policy *policy = load_flags(
         NULL, WORDS("--allow", "A.test", "--allow", "a.test:443", "--allow", "a.test:80", "--allow",
                     "*.b.test:8443", "--allow", "http://c.test:8080/", "--allow", "10.0.0.1"));
 
@@ -43,18 +44,20 @@ Test(policy_flags, allow_takes_names_wildcards_urls_and_addresses)
 Test(policy_flags, a_secret_is_the_same_policy_as_its_long_form)
 {
     AUTO(policy) struct policy *from_flag = load_flags(NULL, WORDS("--secret", "TOKEN@api.test"));
-    AUTO(policy) struct policy *from_file = load(EGRESS "- {host: api.test, credential: TOKEN}\n"
-                                                        "credentials: {TOKEN: {from: env:TOKEN}}");
+    AUTO(policy)
+    struct policy *from_file = load(EGRESS "- {host: api.test, credential: TOKEN}\n"
+                                           "credentials: {TOKEN: {from: env:TOKEN}}");
 
     cr_assert_str_eq(from_flag->hash, from_file->hash);
 }
 
 Test(policy_flags, one_variable_serves_several_hosts_whatever_else_allows_them)
 {
-    AUTO(policy) struct policy *policy = load_flags(
-        NULL, WORDS("--allow", "a.test", "--secret", "T@a.test", "--secret", "T@a.test", "--secret",
-                    "T@*.b.test", "--allow", "x.b.test", "--allow", "**.test", "--allow",
-                    "a.test:8443", "--secret", "U@y.b.test"));
+    AUTO(policy)
+    struct policy *policy =
+        load_flags(NULL, WORDS("--allow", "a.test", "--secret", "T@a.test", "--secret", "T@a.test",
+                               "--secret", "T@*.b.test", "--allow", "x.b.test", "--allow",
+                               "**.test", "--allow", "a.test:8443", "--secret", "U@y.b.test"));
 
     cr_assert_eq(policy->credential_count, 2);
     cr_assert_str_eq(lent(policy, "a.test"), "T");
@@ -66,10 +69,10 @@ Test(policy_flags, one_variable_serves_several_hosts_whatever_else_allows_them)
 
 Test(policy_flags, a_secret_joins_the_files_entry_and_keeps_its_rules)
 {
-    AUTO(policy) struct policy *policy =
-        load_flags(LIMITED "  ports: 8443\n"
-                           "credentials: {api: {from: env:T, header: X-Key}}",
-                   WORDS("--secret", "T@api.test"));
+    AUTO(policy)
+    struct policy *policy = load_flags(LIMITED "  ports: 8443\n"
+                                               "credentials: {api: {from: env:T, header: X-Key}}",
+                                       WORDS("--secret", "T@api.test"));
 
     cr_assert_str_eq(lent(policy, "api.test:8443/ok"), "api");
     cr_assert_str_eq(lent(policy, "api.test:8443/other"), "(denied)");
@@ -79,8 +82,9 @@ Test(policy_flags, a_secret_joins_the_files_entry_and_keeps_its_rules)
 
 Test(policy_flags, a_secret_under_the_files_wildcard_keeps_its_addresses)
 {
-    AUTO(policy) struct policy *policy = load_flags(
-        EGRESS "- {host: '*.test', addresses: 10.0.0.0/8}", WORDS("--secret", "T@api.test"));
+    AUTO(policy)
+    struct policy *policy = load_flags(EGRESS "- {host: '*.test', addresses: 10.0.0.0/8}",
+                                       WORDS("--secret", "T@api.test"));
     struct address address = address_of("10.0.0.1");
 
     cr_assert_str_eq(lent(policy, "api.test"), "T");
@@ -94,7 +98,8 @@ Test(policy_flags, never_override_the_file)
     const char *limiting = EGRESS "- {host: '*.test', http: {allow: GET /}}";
     const char *plain = EGRESS "- {host: api.test, protocol: http, ports: [8080, 8081]}";
 
-    assert_flags_refused(LIMITED, WORDS("--allow", "api.test"), "--allow api.test: the policy file");
+    assert_flags_refused(LIMITED, WORDS("--allow", "api.test"),
+                         "--allow api.test: the policy file");
     assert_flags_refused(denying, WORDS("--allow", "api.test:8443"), "denies it");
     assert_flags_refused(denying, WORDS("--allow", "*.test"), "denies it");
     assert_flags_refused(denying, WORDS("--secret", "T@**.a.test"), "denies it");
@@ -106,7 +111,8 @@ Test(policy_flags, never_override_the_file)
 
 Test(policy_flags, a_mistake_names_the_flag_and_no_secret)
 {
-    assert_flags_refused(NULL, WORDS("--allow", "tcp://a.test:5432"), "not supported by this version");
+    assert_flags_refused(NULL, WORDS("--allow", "tcp://a.test:5432"),
+                         "not supported by this version");
     assert_flags_refused(NULL, WORDS("--allow", "a.test:0"), "--allow: what follows the colon");
     assert_flags_refused(NULL, WORDS("--allow", "a.test,b.test"), "a flag of its own");
     assert_flags_refused(NULL, WORDS("--allow", ""), "invalid host");

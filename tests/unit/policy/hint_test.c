@@ -11,7 +11,8 @@ static struct buffer hint_for(enum reason reason, const char *url, const char *r
     struct destination destination = destination_of(url);
     struct buffer hint = BUFFER(HINT_SIZE);
 
-    policy_hint(&(struct denial){reason, &destination, SLICE("PUT"), slice_of(target), rule}, &hint);
+    policy_hint(&(struct denial){reason, &destination, SLICE("PUT"), slice_of(target), rule},
+                &hint);
     return hint;
 }
 
@@ -35,7 +36,8 @@ Test(policy_hint, names_a_flag_that_allows_the_destination)
         char *argument = strtok_r(hint.data + strlen("add --allow "), " ", &position);
         cr_assert_str_eq(argument, cases[i][1]);
 
-        AUTO(policy) struct policy *policy =
+        AUTO(policy)
+        struct policy *policy =
             load_flags(NULL, WORDS("--allow", strtok_r(argument, "'", &position)));
         cr_assert_eq(judge(policy, "GET", cases[i][0]).action, ACTION_ALLOW);
     }
@@ -85,6 +87,7 @@ Test(policy_hint, names_the_internal_address_to_list)
     struct destination destination = destination_of("a.test");
     struct address address = address_of("fd00::1");
 
-    policy_hint(&(struct denial){REASON_INTERNAL_ADDRESS, &destination, .address = &address}, &hint);
+    policy_hint(&(struct denial){REASON_INTERNAL_ADDRESS, &destination, .address = &address},
+                &hint);
     cr_assert_str_eq(hint.data, "add `addresses: [\"fd00::1\"]` to the policy's entry for a.test");
 }

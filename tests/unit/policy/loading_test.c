@@ -4,7 +4,8 @@
 
 Test(policy_loading, spellings_of_one_policy_have_one_hash)
 {
-    AUTO(policy) struct policy *plain =
+    AUTO(policy)
+    struct policy *plain =
         load(EGRESS "- host: xn--bcher-kva.test\n  ports: [8443]\n  http:\n  - allow: GET,PUT /a\n"
                     "files: {read: [/😀]}");
     const char *const *texts = WORDS(
@@ -25,11 +26,12 @@ Test(policy_loading, spellings_of_one_policy_have_one_hash)
 
 Test(policy_loading, a_credential_has_defaults)
 {
-    AUTO(policy) struct policy *policy =
-        load("version: 1\ncredentials:\n"
-             "  a: {from: 'env:TOKEN'}\n"
-             "  b: {from: 'file:~/b', header: X-Key, value: 'Key {}', absent: skip, foreign: deny,\n"
-             "      placeholder: {prefix: sk-live-, length: '64'}}\n");
+    AUTO(policy)
+    struct policy *policy = load(
+        "version: 1\ncredentials:\n"
+        "  a: {from: 'env:TOKEN'}\n"
+        "  b: {from: 'file:~/b', header: X-Key, value: 'Key {}', absent: skip, foreign: deny,\n"
+        "      placeholder: {prefix: sk-live-, length: '64'}}\n");
     const struct credential *a = &policy->credentials[0];
     const struct credential *b = &policy->credentials[1];
 

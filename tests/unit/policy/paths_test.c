@@ -38,16 +38,18 @@ Test(policy_paths, stars_stay_in_a_segment_and_double_stars_span_any_number)
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
         long budget = AMPLE_BUDGET;
 
-        cr_expect_eq(glob_match(slice_of(cases[i].pattern), slice_of(cases[i].path), false, &budget),
-                     cases[i].matches, "%s on %s", cases[i].pattern, cases[i].path);
+        cr_expect_eq(
+            glob_match(slice_of(cases[i].pattern), slice_of(cases[i].path), false, &budget),
+            cases[i].matches, "%s on %s", cases[i].pattern, cases[i].path);
     }
 }
 
 Test(policy_paths, the_first_matching_rule_wins_and_no_match_denies)
 {
-    AUTO(policy) struct policy *policy = load(HTTP_RULES "  - allow: GET /a/open\n"
-                                                         "  - {deny: '* /a/**', name: shut}\n"
-                                                         "  - allow: get, head /**\n");
+    AUTO(policy)
+    struct policy *policy = load(HTTP_RULES "  - allow: GET /a/open\n"
+                                            "  - {deny: '* /a/**', name: shut}\n"
+                                            "  - allow: get, head /**\n");
 
     cr_assert_str_eq(judge(policy, "GET", "api.test/a/open?x=/../").rule, "egress[0].http[0]");
     cr_assert_str_eq(judge(policy, "GET", "api.test/a/b").rule, "shut");
@@ -69,10 +71,11 @@ Test(policy_paths, no_spelling_leaves_an_allowed_folder)
 
     assert_all(policy,
                WORDS("/ok/../admin", "/ok/%2e%2E/admin", "/ok/..%2fadmin", "/ok/..;/admin",
-                     "/ok/..\\admin", "/ok/..%5cadmin", "/ok/%252e%252e%252fadmin", "/ok/..%3b/admin",
-                     "/ok/a//../../admin", "/ok/%u002e./admin", "/ok/..%20/admin", "/ok/..%00/a",
-                     "/ok/..#/a", "/ok/a%2fb/%2e%2e/%2e%2e/admin", "/ok/;x/../admin", "/ok/..",
-                     "/ok/.%09./admin", "/ok/%c0%ae%c0%ae/admin", "/admin/../ok/a", "/%6fk/a"),
+                     "/ok/..\\admin", "/ok/..%5cadmin", "/ok/%252e%252e%252fadmin",
+                     "/ok/..%3b/admin", "/ok/a//../../admin", "/ok/%u002e./admin",
+                     "/ok/..%20/admin", "/ok/..%00/a", "/ok/..#/a", "/ok/a%2fb/%2e%2e/%2e%2e/admin",
+                     "/ok/;x/../admin", "/ok/..", "/ok/.%09./admin", "/ok/%c0%ae%c0%ae/admin",
+                     "/admin/../ok/a", "/%6fk/a"),
                REASON_AMBIGUOUS_REQUEST);
     assert_all(policy,
                WORDS("/ok/a%20b", "/ok/@scope%2fpkg", "/ok/a/../b", "/ok//a;v=1", "/ok/100%",
@@ -83,10 +86,11 @@ Test(policy_paths, no_spelling_leaves_an_allowed_folder)
 
 Test(policy_paths, no_spelling_gets_past_a_denial)
 {
-    AUTO(policy) struct policy *policy = load(HTTP_RULES "  - deny: GET /admin\n"
-                                                         "  - deny: GET /keys/\n"
-                                                         "  - deny: GET /a%2Fb\n"
-                                                         "  - allow: GET /**\n");
+    AUTO(policy)
+    struct policy *policy = load(HTTP_RULES "  - deny: GET /admin\n"
+                                            "  - deny: GET /keys/\n"
+                                            "  - deny: GET /a%2Fb\n"
+                                            "  - allow: GET /**\n");
 
     assert_all(policy,
                WORDS("/admin/", "/ADMIN", "//admin", "/./admin", "/%61dmin", "/admin;x", "/\\admin",
@@ -99,11 +103,13 @@ Test(policy_paths, no_spelling_gets_past_a_denial)
 
 Test(policy_paths, a_rule_may_hold_escapes_without_opening_what_they_decode_to)
 {
-    AUTO(policy) struct policy *policy = load(HTTP_RULES "  - allow: GET /p/acme%2Fapp/**\n"
-                                                         "  - allow: GET /wiki/café\n"
-                                                         "  - allow: GET /open/**\n");
+    AUTO(policy)
+    struct policy *policy = load(HTTP_RULES "  - allow: GET /p/acme%2Fapp/**\n"
+                                            "  - allow: GET /wiki/café\n"
+                                            "  - allow: GET /open/**\n");
 
-    assert_all(policy, WORDS("/p/acme%2fapp/a%20b", "/wiki/caf%c3%a9", "/wiki/café"), REASON_ALLOWED);
+    assert_all(policy, WORDS("/p/acme%2fapp/a%20b", "/wiki/caf%c3%a9", "/wiki/café"),
+               REASON_ALLOWED);
     assert_reason(policy, "GET", "/p/acme/app/x", REASON_NO_RULE_MATCHED);
     assert_reason(policy, "GET", "/open/../p/acme/app/x", REASON_AMBIGUOUS_REQUEST);
 }
@@ -121,8 +127,9 @@ Test(policy_paths, a_host_without_rules_takes_any_path_but_no_tunnel_or_echo)
 
 Test(policy_paths, every_method_that_a_server_could_act_on_is_judged)
 {
-    AUTO(policy) struct policy *policy = load(HTTP_RULES "  - deny: DELETE /**\n"
-                                                         "  - allow: '* /**'\n");
+    AUTO(policy)
+    struct policy *policy = load(HTTP_RULES "  - deny: DELETE /**\n"
+                                            "  - allow: '* /**'\n");
     struct destination destination = destination_of("api.test");
     struct operation operation = {&destination, SLICE("GET"), SLICE("/a"), {SLICE("HEAD")}, 1};
 

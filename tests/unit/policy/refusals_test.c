@@ -19,7 +19,8 @@ Test(policy_refusals, broken_yaml_names_its_cause)
         {"# to do\n---\n", "the policy is empty"},
         {"version: 1\negress:\n", "p.yaml:2:1: `egress` has no value"},
         {"version: 1\negress: null", "`egress` has no value"},
-        {EGRESS "- host: \"a.te", "3:9: invalid YAML: found unexpected end of stream; close the quote"},
+        {EGRESS "- host: \"a.te",
+         "3:9: invalid YAML: found unexpected end of stream; close the quote"},
         {EGRESS "- host: [a.test", "close the bracket"},
         {EGRESS "\t- host: a.test", "3:1: invalid YAML"},
         {ENTRY "ports: 1\n\taction: deny", "indent with spaces, not tabs"},
@@ -52,7 +53,8 @@ Test(policy_refusals, broken_json_names_its_place)
         {"{\"version\": 1,\n}", "2:1: invalid JSON"},
         {"{\"version\": 1} {}", "invalid JSON"},
         {"{\"version\": 1,\n\t\"version\": 1}", "2:2: duplicate key"},
-        {"{\"version\": 1, \"egress\": [{\"host\": \"é.test\", \"prots\": 1}]}", "1:46: unknown key"},
+        {"{\"version\": 1, \"egress\": [{\"host\": \"é.test\", \"prots\": 1}]}",
+         "1:46: unknown key"},
         {"{\"version\": 1, \"files\": {\"read\": \"a\\u0000\"}}", "control character"},
     };
 
@@ -64,7 +66,8 @@ Test(policy_refusals, a_wrong_key_or_word_gets_the_likely_fix)
     const char *const cases[][2] = {
         {"egress: []", "has no `version`"},
         {"version: 2\nnew: 1", "1:10: unknown version \"2\""},
-        {"version: 1\negres: []", "2:1: unknown key \"egres\" in the policy; did you mean \"egress\"?"},
+        {"version: 1\negres: []",
+         "2:1: unknown key \"egres\" in the policy; did you mean \"egress\"?"},
         {"Version: 1", "did you mean \"version\"?"},
         {"version: 1\nports: [1]", "belongs in an entry"},
         {"version: 1\ncolour: red", "expected version, credentials, egress or files"},
@@ -81,11 +84,11 @@ Test(policy_refusals, a_wrong_key_or_word_gets_the_likely_fix)
 
 Test(policy_refusals, what_this_version_cannot_enforce_is_never_ignored)
 {
-    const char *const *texts =
-        WORDS("version: 1\nlimits: {ttl: 1m}", "version: 1\ningress: {}", ENTRY "reads: [private]",
-              ENTRY "git: []", ENTRY "protocol: tcp", ENTRY "protocol: tls", ENTRY "action: approve",
-              EGRESS "- cidr: 192.0.2.0/24", HTTP_RULES "  - review: GET /",
-              HTTP_RULES "  - {allow: GET /, rate: 1/h}", FROM "vault:a#b");
+    const char *const *texts = WORDS(
+        "version: 1\nlimits: {ttl: 1m}", "version: 1\ningress: {}", ENTRY "reads: [private]",
+        ENTRY "git: []", ENTRY "protocol: tcp", ENTRY "protocol: tls", ENTRY "action: approve",
+        EGRESS "- cidr: 192.0.2.0/24", HTTP_RULES "  - review: GET /",
+        HTTP_RULES "  - {allow: GET /, rate: 1/h}", FROM "vault:a#b");
 
     for (; *texts; texts++)
         assert_refused(slice_of(*texts), "this version of keyweir does not know");
@@ -159,14 +162,14 @@ Test(policy_refusals, a_credential_must_be_safe_to_place)
 
 Test(policy_refusals, never_repeat_a_pasted_secret)
 {
-    const char *const *texts =
-        WORDS(FROM "hunter2", FROM "hunter2:x", FROM "env:ghp_hunter2", FROM "file:ghp_hunter2",
-              FROM "env:T=hunter2", CREDENTIAL "header: 'Authorization: hunter2'",
-              CREDENTIAL "header: A\n    value: Bearer hunter2", CREDENTIAL "token: hunter2",
-              CREDENTIAL "placeholder: {prefix: ghp_hunter2hunter2hunter2}", ENTRY "credential: hunter2",
-              EGRESS "- host: https://me:hunter2@a.test", EGRESS "- host: a.test/?key=hunter2",
-              HTTP_RULES "  - allow: ghp_hunter2 /a", "version: 1\nghp_hunter2: 1", "TOKEN=hunter2",
-              "version: 1\ncredentials: {api: hunter2}", "{\"version\": hunter2}");
+    const char *const *texts = WORDS(
+        FROM "hunter2", FROM "hunter2:x", FROM "env:ghp_hunter2", FROM "file:ghp_hunter2",
+        FROM "env:T=hunter2", CREDENTIAL "header: 'Authorization: hunter2'",
+        CREDENTIAL "header: A\n    value: Bearer hunter2", CREDENTIAL "token: hunter2",
+        CREDENTIAL "placeholder: {prefix: ghp_hunter2hunter2hunter2}", ENTRY "credential: hunter2",
+        EGRESS "- host: https://me:hunter2@a.test", EGRESS "- host: a.test/?key=hunter2",
+        HTTP_RULES "  - allow: ghp_hunter2 /a", "version: 1\nghp_hunter2: 1", "TOKEN=hunter2",
+        "version: 1\ncredentials: {api: hunter2}", "{\"version\": hunter2}");
 
     for (; *texts; texts++) {
         AUTO(policy) struct policy *policy = NULL;
@@ -191,7 +194,8 @@ static void assert_too_many(const char *start, const char *before, const char *a
 
 Test(policy_refusals, each_limit_is_named)
 {
-    assert_too_many("version: 1\n", "# a comment of some length ", "\n", 40000, "larger than 1 MiB");
+    assert_too_many("version: 1\n", "# a comment of some length ", "\n", 40000,
+                    "larger than 1 MiB");
     assert_too_many("a: ", "[", ",", 5000, "nested more than 16");
     assert_too_many("{\"a\": ", "[", ",", 5000, "nested more than 16");
     assert_too_many("a: ", "", "", 1025, "more than 4096 bytes");
