@@ -102,13 +102,14 @@ static void put_verdict(struct trail *trail, const struct audit_event *event)
     struct buffer *out = &trail->outlet->line;
     struct slice rule = event->text[EVENT_RULE];
     bool is_denied = facts->action == EVENT_DENIED;
-    bool has_failed = is_denied || facts->reason != REASON_ALLOWED;
+    bool is_finding = facts->kind == EVENT_FOREIGN_CREDENTIAL;
+    bool has_failed = is_denied || (!is_finding && facts->reason != REASON_ALLOWED);
 
     json_put_number(out, "action_id", is_denied ? ACTION_ID_DENIED : ACTION_ID_ALLOWED);
     json_put_string(out, "action", is_denied ? "Denied" : "Allowed");
 
     /* A finding's status is its place in a workflow, and an intent's is not known. */
-    if (facts->kind != EVENT_FOREIGN_CREDENTIAL && facts->kind != EVENT_HTTP_INTENT)
+    if (!is_finding && facts->kind != EVENT_HTTP_INTENT)
         json_put_number(out, "status_id", has_failed ? STATUS_FAILURE : STATUS_SUCCESS);
     json_put_string(out, "status_code", reason_word(facts->reason));
     json_put_optional(out, "status_detail", event->text[EVENT_DETAIL]);

@@ -16,7 +16,9 @@
 struct scan {
     struct slice text;
     enum redact_syntax syntax;
-    bool *hidden; /* for each byte */
+    size_t query;   /* where the first '?' is */
+    bool in_script; /* the current argument follows a shell's -c */
+    bool *hidden;   /* for each byte */
 };
 
 struct span {
@@ -24,7 +26,7 @@ struct span {
     size_t end;
 };
 
-/* NUL past the end, so that the end of the text reads like the end of an argument. */
+/* NUL past either end, so that the text's ends read like an argument's. */
 static char byte_at(const struct scan *scan, size_t at)
 {
     return at < scan->text.size ? scan->text.data[at] : '\0';
@@ -52,7 +54,7 @@ static size_t skip_until(const struct scan *scan, size_t at, const char *bytes)
 
 static size_t skip_name(const struct scan *scan, size_t at)
 {
-    while (clue_is_alphanumeric(byte_at(scan, at)) || is_at(scan, at, "_-."))
+    while (clue_is_alphanumeric(byte_at(scan, at)) || is_at(scan, at, "_-.%[]"))
         at++;
     return at;
 }
@@ -74,20 +76,33 @@ static size_t skip_escaped_quote(const struct scan *scan, size_t at)
     return is_at(scan, at, "\\") && is_at(scan, at + 1, QUOTES) ? at + 1 : at;
 }
 
+/* Like skip_until(), but a backslash protects the byte after it. */
+static size_t skip_until_unescaped(const struct scan *scan, size_t at, const char *bytes)
+{
+    size_t end = skip_until(scan, at, bytes);
+
+    while (end > at && is_at(scan, end, bytes) && is_at(scan, end - 1, "\\"))
+        end = skip_until(scan, end + 1, bytes);
+    return end;
+}
+
 /* The word at `at` as a shell or JSON would read it, without its quotes. */
 static struct span find_word(const struct scan *scan, size_t at)
 {
     size_t opening = skip_escaped_quote(scan, at);
+    size_t start = is_at(scan, opening, QUOTES) ? opening + 1 : at;
 
-    if (!is_at(scan, opening, QUOTES))
-        return (struct span){at, skip_until(scan, at, WORD_ENDS)};
+    /* A command that fetches a secret is not one, and belongs in the record. */
+    if (!is_at(scan, at, "'") && is_at(scan, start, "$") && is_at(scan, start + 1, "("))
+        return (struct span){start, start};
 
-    const char quote[] = {byte_at(scan, opening), '\0'};
-    size_t end = skip_until(scan, opening + 1, quote);
-    while (opening == at && quote[0] == '"' && is_at(scan, end, quote) &&
-           is_at(scan, end - 1, "\\"))
-        end = skip_until(scan, end + 1, quote);
-    return (struct span){opening + 1, end};
+    if (start == at)
+        return (struct span){start, skip_until_unescaped(scan, start, WORD_ENDS)};
+    if (is_at(scan, at, "'"))
+        return (struct span){start, skip_until(scan, start, "'")};
+    if (is_at(scan, at, "\""))
+        return (struct span){start, skip_until_unescaped(scan, start, "\"")};
+    return (struct span){start, skip_until(scan, start, "\\")};
 }
 
 /* The value of the option `name`. It is empty if there is none. */
@@ -105,15 +120,32 @@ static struct span find_option_value(const struct scan *scan, struct span name)
     return value;
 }
 
-/* Is it the start of an argument, but for the script that follows a shell's -c or -lc? */
-static bool starts_plain_argument(const struct scan *scan, size_t at)
+/* Does the name start an argument, or its value, that no shell will split any further? */
+static bool starts_plain_argument(const struct scan *scan, struct span name)
 {
-    if (scan->syntax != REDACT_ARGV || at < 2 || byte_at(scan, at - 1) != '\0')
+    bool follows_equals = is_at(scan, name.start - 1, "=");
+
+    if (scan->syntax != REDACT_ARGV || name.start == 0)
         return false;
 
-    const char *end = memrchr(scan->text.data, '\0', at - 1);
-    size_t start = end ? (size_t)(end + 1 - scan->text.data) : 0;
-    return !is_at(scan, start, "-") || is_at(scan, start + 1, "-") || !is_at(scan, at - 2, "c");
+    /* No script reads NAME=Header: VALUE without quotes, but git's -c does. */
+    if (scan->in_script)
+        return follows_equals && is_at(scan, name.end, ":") && is_at(scan, name.end + 1, " ");
+    return follows_equals || byte_at(scan, name.start - 1) == '\0';
+}
+
+/* The value at `start`: the rest of the argument or the quotation that the name began, or a word.
+ */
+static struct span find_value(const struct scan *scan, struct span name, size_t start)
+{
+    const char quote[] = {byte_at(scan, name.start - 1), '\0'};
+    bool is_quoted = is_at(scan, name.start - 1, QUOTES) && is_at(scan, name.end, "=:");
+
+    if (starts_plain_argument(scan, name))
+        return (struct span){start, skip_until(scan, start, "")};
+    if (is_quoted && !is_at(scan, start, QUOTES))
+        return (struct span){start, skip_until(scan, start, quote)};
+    return find_word(scan, start);
 }
 
 static struct span find_assigned_value(const struct scan *scan, struct span name)
@@ -121,10 +153,8 @@ static struct span find_assigned_value(const struct scan *scan, struct span name
     size_t start = name.end + 1;
 
     if (scan->syntax == REDACT_URL)
-        return (struct span){start, skip_until(scan, start, "&")};
-    if (starts_plain_argument(scan, name.start))
-        return (struct span){start, skip_until(scan, start, "")};
-    return find_word(scan, start);
+        return (struct span){start, skip_until(scan, start, start > scan->query ? "&" : "/?")};
+    return find_value(scan, name, start);
 }
 
 /* What follows the colon of a header or of a JSON member. A scheme such as Bearer stays. */
@@ -132,16 +162,17 @@ static struct span find_field_value(const struct scan *scan, struct span name, s
 {
     size_t start = skip_over(scan, colon + 1, BLANKS);
     struct span scheme = {start, skip_name(scan, start)};
-    bool is_quoted = name.end == colon && name.start > 0 && is_at(scan, name.start - 1, QUOTES);
 
     if (clue_is_scheme(text_of(scan, scheme)) && is_at(scan, scheme.end, BLANKS))
         start = skip_over(scan, scheme.end, BLANKS);
+    return find_value(scan, name, start);
+}
 
-    if (starts_plain_argument(scan, name.start))
-        return (struct span){start, skip_until(scan, start, "")};
-    if (is_quoted && !is_at(scan, start, QUOTES))
-        return (struct span){start, skip_until(scan, start, QUOTES "\n")};
-    return find_word(scan, start);
+/* Before a colon, a name with a dot is a host or a file, and one after a slash a URL's user. */
+static bool may_be_field(const struct scan *scan, struct span name)
+{
+    return scan->syntax != REDACT_URL && slice_find(text_of(scan, name), SLICE(".")) < 0 &&
+           !is_at(scan, name.start - 1, "/");
 }
 
 /* The secret that `name` announces. It is empty, and at the name's end, if there is none. */
@@ -156,9 +187,7 @@ static struct span find_named_secret(const struct scan *scan, struct span name)
     if (is_at(scan, name.end, "=") && (is_oauth_code || clue_names_secret(text)))
         return find_assigned_value(scan, name);
 
-    /* With a dot it is a host before its port, or a file before a line number. */
-    if (!in_url && is_at(scan, colon, ":") && slice_find(text, SLICE(".")) < 0 &&
-        clue_names_secret(text))
+    if (is_at(scan, colon, ":") && may_be_field(scan, name) && clue_names_secret(text))
         return find_field_value(scan, name, colon);
 
     if (!in_url && is_at(scan, name.start, "-") && clue_names_secret(text))
@@ -191,7 +220,7 @@ static struct span find_login(const struct scan *scan, struct span name)
     return (struct span){name.end, name.end};
 }
 
-/* A number before the colon is a user's id before a group's. */
+/* False for what only has a colon like a login: UID:GID, a sentence or a URL. */
 static bool hide_password(struct scan *scan, struct span login)
 {
     struct slice password = text_of(scan, login);
@@ -199,7 +228,7 @@ static bool hide_password(struct scan *scan, struct span login)
     uint64_t id = 0;
 
     if (!slice_cut(&password, ':', &user) || slice_to_number(user, UINT32_MAX, &id) ||
-        slice_starts_with(password, SLICE("//")))
+        slice_find(user, SLICE(" ")) >= 0 || slice_starts_with(password, SLICE("//")))
         return false;
 
     /* Some APIs take the key as the user, with no password. */
@@ -207,11 +236,28 @@ static bool hide_password(struct scan *scan, struct span login)
     return true;
 }
 
+/* Options between -c and its script change nothing. */
+static void leave_argument(struct scan *scan, struct span argument)
+{
+    struct slice text = text_of(scan, argument);
+    bool is_option = slice_starts_with(text, SLICE("-"));
+    bool is_long = slice_starts_with(text, SLICE("--"));
+
+    scan->in_script =
+        is_option && (scan->in_script || (!is_long && slice_ends_with(text, SLICE("c"))));
+}
+
 static void hide_named_secrets(struct scan *scan)
 {
-    for (size_t at = 0; at < scan->text.size;) {
-        struct span name = {at, skip_name(scan, at)};
+    struct span argument = {0, skip_until(scan, 0, "")};
 
+    for (size_t at = 0; at < scan->text.size;) {
+        while (at > argument.end) {
+            leave_argument(scan, argument);
+            argument = (struct span){argument.end + 1, skip_until(scan, argument.end + 1, "")};
+        }
+
+        struct span name = {at, skip_name(scan, at)};
         at = name.end > at ? hide(scan, find_named_secret(scan, name)) : at + 1;
     }
 }
@@ -244,18 +290,20 @@ static void hide_user_info(struct scan *scan)
     }
 }
 
+/* A token starts a word, or follows %20, \n or the -p of a password. */
+static bool may_start_token(const struct scan *scan, size_t at)
+{
+    return !clue_is_alphanumeric(byte_at(scan, at - 1)) || is_at(scan, at - 3, "%") ||
+           is_at(scan, at - 2, "\\") || (is_at(scan, at - 2, "-") && is_at(scan, at - 1, "p"));
+}
+
 static void hide_tokens(struct scan *scan)
 {
     for (size_t at = 0; at < scan->text.size; at++) {
-        bool after_escape =
-            (at >= 3 && is_at(scan, at - 3, "%")) || (at >= 2 && is_at(scan, at - 2, "\\-"));
+        size_t size =
+            may_start_token(scan, at) ? clue_measure_token(slice_skip(scan->text, at)) : 0;
 
-        if (at > 0 && clue_is_alphanumeric(byte_at(scan, at - 1)) && !after_escape)
-            continue;
-
-        size_t size = clue_measure_token(slice_skip(scan->text, at));
-        if (size > 0)
-            at = hide(scan, (struct span){at, at + size});
+        at = hide(scan, (struct span){at, at + size});
     }
 }
 
@@ -282,8 +330,10 @@ static void hide_private_keys(struct scan *scan)
 void redact(struct buffer *out, struct slice text, enum redact_syntax syntax)
 {
     bool hidden[REDACT_MAX_SIZE];
-    struct scan scan = {slice_head(text, REDACT_MAX_SIZE), syntax, hidden};
+    struct scan scan = {
+        .text = slice_head(text, REDACT_MAX_SIZE), .syntax = syntax, .hidden = hidden};
 
+    scan.query = skip_until(&scan, 0, "?");
     memset(hidden, 0, scan.text.size);
     hide_named_secrets(&scan);
     hide_user_info(&scan);

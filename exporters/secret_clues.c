@@ -4,6 +4,8 @@
 
 #include "userspace/base/auto.h"
 
+#define NAME_MAX_SIZE 256
+
 /* These count at the end of a longer word too, as in PGPASSWORD. */
 static const char *const secret_endings[] = {
     "token",         "secret",    "password",   "passwd",      "passphrase",
@@ -98,14 +100,45 @@ static struct slice take_word(struct slice *rest)
     return word;
 }
 
+static int hex_value(char byte)
+{
+    static const char digits[] = "0123456789abcdef";
+    const char *digit = memchr(digits, ascii_lower(byte), sizeof(digits) - 1);
+
+    return digit ? (int)(digit - digits) : -1;
+}
+
+/* Decodes the %XX of a name in a URL. The end of a long name is the part that tells. */
+static struct slice decode_name(struct slice name, char decoded[NAME_MAX_SIZE])
+{
+    size_t size = 0;
+
+    for (size_t at = name.size > NAME_MAX_SIZE ? name.size - NAME_MAX_SIZE : 0; at < name.size;
+         at++) {
+        bool has_escape = name.data[at] == '%' && at + 2 < name.size;
+        int high = has_escape ? hex_value(name.data[at + 1]) : -1;
+        int low = has_escape ? hex_value(name.data[at + 2]) : -1;
+
+        if (high >= 0 && low >= 0) {
+            decoded[size++] = (char)(high << 4 | low);
+            at += 2;
+        } else {
+            decoded[size++] = name.data[at];
+        }
+    }
+    return (struct slice){decoded, size};
+}
+
 bool clue_names_secret(struct slice name)
 {
+    char decoded[NAME_MAX_SIZE];
     struct slice last = {0};
     bool found = false;
 
     if (slice_equal(name, SLICE("PWD")) || slice_starts_with(name, SLICE("--no-")))
         return false;
 
+    name = decode_name(name, decoded);
     for (struct slice word = take_word(&name); word.size > 0; word = take_word(&name)) {
         found = found || has_secret_ending(word) || is_listed(word, secret_words);
         last = word;

@@ -103,6 +103,10 @@ void traffic_take_event(struct trail *trail, const struct audit_event *event)
 
     clean.facts.from_kernel = false;
     redact_event(&clean, &storage);
+
+    /* It names the header that held the credential, which reads as if it were that header. */
+    if (kind == EVENT_FOREIGN_CREDENTIAL)
+        clean.text[EVENT_DETAIL] = event->text[EVENT_DETAIL];
     if (kind == EVENT_DNS)
         answer_table_learn(&trail->answers, event->text[EVENT_HOST], event->text[EVENT_ANSWERS]);
 
