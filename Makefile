@@ -29,7 +29,8 @@ endif
 LINK = $(CC) $(CFLAGS) $(VARIANT_FLAGS) -pie -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed $(LDFLAGS)
 LDLIBS = $(shell pkg-config --libs $(LIBRARIES)) -pthread
 
-BPF_FLAGS = -target bpf -mcpu=v3 -std=gnu11 -O2 -g -Wall -Wextra -Wno-unused-parameter -Werror \
+BPF_FLAGS = -target bpf -mcpu=v3 -std=gnu11 -O2 -g -Wall -Wextra -Wno-unused-parameter \
+	-Wno-missing-field-initializers $(if $(CI),-Werror) \
 	-D__TARGET_ARCH_$(shell uname -m) -iquote . -idirafter /usr/include/$(shell $(CC) -print-multiarch)
 
 SOURCES := $(sort $(shell find userspace proxy exporters -name '*.c' 2>/dev/null))
