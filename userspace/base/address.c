@@ -4,9 +4,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#define ADDRESS_BITS 128
-#define MAPPED_BITS 96
-
 struct address address_from_v4(uint32_t ipv4)
 {
     return (struct address){.words = {0, 0, htonl(0xffff), htonl(ipv4)}};
@@ -64,7 +61,7 @@ bool address_range_parse(struct slice text, struct address_range *range)
     if (!address_parse(first, &range->first))
         return false;
 
-    unsigned implied = slice_find(first, SLICE(":")) < 0 ? MAPPED_BITS : 0;
+    unsigned implied = slice_find(first, SLICE(":")) < 0 ? ADDRESS_MAPPED_BITS : 0;
     uint64_t bits = ADDRESS_BITS - implied;
     if (has_prefix && !slice_to_number(text, bits, &bits))
         return false;
@@ -78,7 +75,7 @@ struct address_text address_range_format(const struct address_range *range)
 {
     struct address_text out = address_format(&range->first);
     size_t used = strlen(out.text);
-    unsigned implied = address_is_v4(&range->first) ? MAPPED_BITS : 0;
+    unsigned implied = address_is_v4(&range->first) ? ADDRESS_MAPPED_BITS : 0;
 
     snprintf(out.text + used, sizeof(out.text) - used, "/%u", range->prefix - implied);
     return out;

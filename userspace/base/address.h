@@ -7,6 +7,9 @@
 #include "bpf/shared.h"
 #include "userspace/base/slice.h"
 
+#define ADDRESS_BITS 128
+#define ADDRESS_MAPPED_BITS 96 /* that come before an IPv4 address */
+
 struct address_range {
     struct address first;
     unsigned prefix; /* of the 128 bits, so an IPv4 /8 is 104 */

@@ -64,7 +64,9 @@ int message_send(int channel, const struct message *message, int flags)
     if (message->fd_count > 0)
         attach_fds(&packet, &control, message);
 
-    return TEMP_FAILURE_RETRY(sendmsg(channel, &packet, flags | MSG_NOSIGNAL)) < 0 ? -errno : 0;
+    if (TEMP_FAILURE_RETRY(sendmsg(channel, &packet, flags | MSG_NOSIGNAL)) < 0)
+        return errno == ECONNRESET ? -EPIPE : -errno;
+    return 0;
 }
 
 static void take_fds(struct msghdr *packet, struct message *message)
@@ -108,8 +110,12 @@ int message_receive(int channel, struct message *message, struct message_storage
 
     *message = (struct message){0};
     ssize_t size = TEMP_FAILURE_RETRY(recvmsg(channel, &packet, flags | MSG_CMSG_CLOEXEC));
+
+    /* A peer that left with messages unread shows as a reset first; its last words come after. */
+    if (size < 0 && errno == ECONNRESET)
+        size = TEMP_FAILURE_RETRY(recvmsg(channel, &packet, flags | MSG_CMSG_CLOEXEC));
     if (size < 0)
-        return errno == ECONNRESET ? -EPIPE : -errno;
+        return -errno;
 
     take_fds(&packet, message);
     bool whole = (size_t)size >= sizeof(header) && !(packet.msg_flags & (MSG_TRUNC | MSG_CTRUNC));

@@ -1,0 +1,19 @@
+/* A credential as one sandbox has it: the real value, and the placeholder that stands for it. */
+#pragma once
+
+#include "userspace/base/secret.h"
+#include "userspace/policy/policy.h"
+
+struct loan {
+    const struct credential *credential;
+    struct secret *value;
+    char placeholder[PLACEHOLDER_MAX_SIZE + 1];
+};
+
+/* Reads the value; `path` is where a `file:` source is. No error quotes any of the value. */
+MUST_CHECK int loan_open(struct loan *loan, const struct credential *credential, const char *path,
+                         struct diag *diag);
+void loan_close(struct loan *loan);
+
+/* Does the text hold the value? One so short that it would be found by chance never matches. */
+bool loan_appears_in(const struct loan *loan, struct slice text);

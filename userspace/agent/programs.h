@@ -1,0 +1,23 @@
+/* The kernel programs and their maps, loaded from the object inside this binary. */
+#pragma once
+
+#include "userspace/base/diag.h"
+
+struct programs;
+
+/* Sizes the maps for `capacity` sandboxes. It attaches nothing. */
+MUST_CHECK int programs_load(unsigned capacity, struct programs **out, struct diag *diag);
+
+/* Detaches the sensors. What tc holds stays in force. */
+void programs_free(struct programs *programs);
+DEFINE_AUTO(programs, struct programs *, programs_free)
+
+/* Attaches the tracepoints, which ignore every task whose cgroup is not in the map `cgroups`. */
+MUST_CHECK int programs_start_sensors(struct programs *programs, struct diag *diag);
+
+/* Attaches the socket hooks to a cgroup, for as long as that exists. */
+MUST_CHECK int programs_hook_cgroup(struct programs *programs, int cgroup, struct diag *diag);
+
+/* Descriptors by their names in bpf/. They stay the object's. */
+int programs_map(const struct programs *programs, const char *name);
+int programs_program(const struct programs *programs, const char *name);
