@@ -6,6 +6,7 @@
 #include "userspace/base/text.h"
 #include "userspace/base/version.h"
 #include "userspace/cli/commands.h"
+#include "userspace/run/init.h"
 
 struct command {
     const char *name;
@@ -22,11 +23,14 @@ static int command_version(int argc, char **argv)
 }
 
 static const struct command commands[] = {
+    {"run", command_run, "run a command in a sandbox"},
     {"policy", command_policy, "check a policy, or explain its verdict on a request"},
+    {"doctor", command_doctor, "check that this machine can run sandboxes"},
     {"version", command_version, "print the version"},
     {"help", command_help, "print this list"},
     {"internal-proxy", proxy_main, NULL},
     {"internal-exporter", exporter_main, NULL},
+    {"internal-init", init_main, NULL},
     {"--version", command_version, NULL},
     {"--help", command_help, NULL},
     {"-h", command_help, NULL},

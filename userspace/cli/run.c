@@ -1,0 +1,123 @@
+#include <stdio.h>
+#include <string.h>
+
+#include "userspace/base/text.h"
+#include "userspace/cli/commands.h"
+#include "userspace/run/run.h"
+
+static const char usage[] =
+    "Usage: keyweir run [OPTIONS] -- COMMAND...\n"
+    "\n"
+    "Runs a command in a sandbox that reaches only what you allow. The current folder is its\n"
+    "workspace. It needs root: sudo -E keyweir run ...\n"
+    "\n"
+    "  --policy FILE        the policy, in YAML or JSON\n"
+    "  --allow HOST[:PORT]  allow HTTPS to a host; http://HOST allows plain HTTP\n"
+    "  --secret VAR@HOST    allow a host, and lend it the credential that is in VAR\n"
+    "  --read PATH          show a path, read-only\n"
+    "  --write PATH         show a path, writable\n"
+    "  --home DIR           keep the sandbox's home in this folder between runs\n"
+    "  --env VAR[=VALUE]    pass or set a variable\n"
+    "  --name NAME          name the sandbox\n"
+    "  --audit FILE         append the record to this file\n"
+    "  --state-dir DIR      keyweir's state (KEYWEIR_STATE_DIR, or /var/lib/keyweir)\n"
+    "  --dry-run            print what would be enforced, and touch nothing\n"
+    "  --quiet              print no denials and no summary\n"
+    "\n"
+    "The exit status is the command's, or 125 if keyweir refused or failed.\n";
+
+/* Each flag fills in one of the three. */
+struct flag {
+    const char *name;
+    const char **value;
+    struct option_list *list;
+    bool *present;
+};
+
+static int take_value(const struct flag *flag, const char *value, struct diag *diag)
+{
+    if (flag->value && *flag->value)
+        return diag_fail(diag, -EINVAL, "%s can be given only once", flag->name);
+    if (flag->list && flag->list->count == RUN_MAX_REPEATS)
+        return diag_fail(diag, -E2BIG, "%s can be given %d times; put more in a policy", flag->name,
+                         RUN_MAX_REPEATS);
+
+    if (flag->value)
+        *flag->value = value;
+    else if (flag->list)
+        flag->list->items[flag->list->count++] = value;
+    return 0;
+}
+
+/*
+ * Reads the flag at `*next` and moves past it. This is not getopt_long(), whose abbreviations would
+ * stop working as flags are added.
+ */
+static int take_flag(const struct flag *flags, size_t count, char ***next, struct diag *diag)
+{
+    struct slice rest = slice_of(*(*next)++);
+    struct slice name;
+    bool joined = slice_cut(&rest, '=', &name);
+
+    for (const struct flag *flag = flags; flag < flags + count; flag++) {
+        if (!slice_equal(name, slice_of(flag->name)))
+            continue;
+
+        if (flag->present) {
+            *flag->present = true;
+            return joined ? diag_fail(diag, -EINVAL, "%s takes no value", flag->name) : 0;
+        }
+        if (!joined && (!**next || strncmp(**next, "--", 2) == 0))
+            return diag_fail(diag, -EINVAL, "%s needs a value", flag->name);
+        return take_value(flag, joined ? rest.data : *(*next)++, diag);
+    }
+    return diag_fail(diag, -EINVAL, "unknown option %.*s", SLICE_ARGS(name));
+}
+
+static int parse(char **next, struct run_options *options, bool *help, struct diag *diag)
+{
+    const struct flag flags[] = {
+        {"--policy", &options->policy},
+        {"--home", &options->home},
+        {"--name", &options->name},
+        {"--audit", &options->audit},
+        {"--state-dir", &options->state_dir},
+        {"--allow", .list = &options->allow},
+        {"--secret", .list = &options->secrets},
+        {"--read", .list = &options->read},
+        {"--write", .list = &options->write},
+        {"--env", .list = &options->env},
+        {"--dry-run", .present = &options->dry_run},
+        {"--quiet", .present = &options->quiet},
+        {"--help", .present = help},
+        {"-h", .present = help},
+    };
+
+    while (*next && (*next)[0] == '-' && strcmp(*next, "--") != 0) {
+        int err = take_flag(flags, ARRAY_SIZE(flags), &next, diag);
+        if (err < 0)
+            return err;
+    }
+
+    options->command = *next && strcmp(*next, "--") == 0 ? next + 1 : next;
+    if (!options->command[0] && !*help)
+        return diag_fail(diag, -EINVAL, "no command was given; put one after --");
+    return 0;
+}
+
+int command_run(int argc, char **argv)
+{
+    struct run_options options = {0};
+    struct diag diag;
+    bool help = false;
+
+    if (parse(argv + 1, &options, &help, &diag) < 0) {
+        say("%s (see `keyweir run --help`)", diag.text);
+        return EXIT_REFUSED;
+    }
+    if (help) {
+        fputs(usage, stdout);
+        return EXIT_SUCCESS;
+    }
+    return run(&options);
+}

@@ -1,0 +1,41 @@
+#include "userspace/run/audit_file.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "userspace/base/file.h"
+#include "userspace/run/path.h"
+
+/* O_NONBLOCK, so that a pipe that a sandbox left under this name cannot hold the open up. */
+#define OPEN_FLAGS (O_RDWR | O_APPEND | O_NOCTTY | O_NONBLOCK)
+
+/* A crash may have cut the last line short, and the next event must not be glued to it. */
+static int end_last_line(int fd, off_t size)
+{
+    char last = '\n';
+
+    if (size > 0 && pread(fd, &last, 1, size - 1) < 0)
+        return -errno;
+    return last == '\n' ? 0 : fd_write_all(fd, SLICE("\n"));
+}
+
+int audit_file_open(const char *path, const struct caller *caller, struct diag *diag)
+{
+    struct stat status;
+
+    AUTO_FD int fd = path_open(AT_FDCWD, path, OPEN_FLAGS | O_CREAT | O_EXCL, S_IRUSR | S_IWUSR);
+    if (fd >= 0 && fchown(fd, caller->uid, caller->gid) < 0)
+        return diag_errno(diag, "cannot give the audit file %s to %s", path, caller->name);
+
+    if (fd == -EEXIST)
+        fd = path_open(AT_FDCWD, path, OPEN_FLAGS, 0);
+    if (fd < 0)
+        return diag_error(diag, fd, "cannot open the audit file %s", path);
+
+    if (fstat(fd, &status) < 0 || !S_ISREG(status.st_mode) || status.st_nlink != 1)
+        return diag_fail(diag, -EINVAL, "the audit file %s must be a regular file with one name",
+                         path);
+
+    int err = end_last_line(fd, status.st_size);
+    return err < 0 ? diag_error(diag, err, "cannot write to the audit file %s", path) : MOVE_FD(fd);
+}

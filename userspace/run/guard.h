@@ -1,0 +1,16 @@
+/*
+ * Keeping a host's file from a sandbox wherever its view would show it. The folders above a guarded
+ * file become mounts too, because a sandbox could otherwise rename one and put its own in its
+ * place. `path` has no link in it.
+ */
+#pragma once
+
+#include "userspace/run/view.h"
+
+MUST_CHECK int guard_hide(struct view *view, const char *path, bool is_folder, const char *purpose);
+
+/* Leaves it writable if it was granted by its own name. */
+MUST_CHECK int guard_freeze(struct view *view, const char *path, const char *purpose);
+
+/* Could the sandbox change or replace what is at this path on the host? */
+bool guard_is_open(const struct view *view, const char *path);

@@ -1,0 +1,47 @@
+/*
+ * The sandbox's first process, and what it and `run` say to each other. It starts the command only
+ * when it is told to, and exits when its channel closes, which makes the kernel kill the rest.
+ */
+#pragma once
+
+#include <sys/ioctl.h>
+#include <termios.h>
+
+#include "userspace/ipc/message.h"
+#include "userspace/run/caller.h"
+
+#define INIT_CHANNEL_FD 3
+#define INIT_MAX_STRINGS (64 * 1024 * 1024)
+#define STREAM_COUNT 3
+
+enum init_message {
+    /*
+     * To the init, first. Parts: a struct init_setup, and the workspace. Descriptors: the three
+     * streams, then a file of the arguments and the environment, each string followed by a NUL.
+     */
+    INIT_SETUP = 1,
+    INIT_START,
+    INIT_SIGNAL,       /* `number`, to the command */
+    INIT_SIGNAL_GROUP, /* `number`, to its process group, as a terminal would */
+    INIT_KILL,         /* everything; INIT_EXITED follows */
+
+    INIT_READY,  /* From the init. `number` is 1 if the workspace is writable; fd 0: the terminal */
+    INIT_FAILED, /* part 0 says why the command did not start */
+    INIT_STOPPED, /* the command was suspended */
+    INIT_EXITED,  /* `number` is its wait status, and no other process is left */
+};
+
+struct terminal_setup {
+    bool streams[STREAM_COUNT]; /* which are terminals, and so get the sandbox's own instead */
+    struct termios mode;
+    struct winsize size;
+};
+
+struct init_setup {
+    struct identity identity;
+    struct terminal_setup terminal;
+    size_t argument_count;
+};
+
+int init_main(int argc, char **argv);
+void init_report_failure(int channel, const struct diag *diag);

@@ -1,0 +1,27 @@
+/* What `keyweir run` was asked for. Every string is one of its arguments. */
+#pragma once
+
+#include "userspace/policy/policy.h"
+
+#define RUN_MAX_REPEATS 256
+
+struct option_list {
+    const char *items[RUN_MAX_REPEATS];
+    size_t count;
+};
+
+struct run_options {
+    const char *policy;
+    struct option_list allow;
+    struct option_list secrets;
+    struct option_list read;
+    struct option_list write;
+    struct option_list env;
+    const char *home;
+    const char *name;
+    const char *audit;
+    const char *state_dir;
+    bool dry_run;
+    bool quiet;
+    char *const *command; /* ends with NULL */
+};

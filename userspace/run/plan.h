@@ -1,0 +1,40 @@
+/* Everything about a run that can be decided, and refused, before anything is touched. */
+#pragma once
+
+#include "userspace/agent/cgroup.h"
+#include "userspace/agent/sandbox.h"
+#include "userspace/run/caller.h"
+#include "userspace/run/options.h"
+#include "userspace/run/view.h"
+
+#define INIT_PATH "/run/keyweir/init"
+
+enum plan_text {
+    TEXT_RESOLV_CONF,
+    TEXT_HOSTS,
+    TEXT_PASSWD,
+    TEXT_BUNDLE,
+    TEXT_COUNT,
+};
+
+struct plan {
+    const struct run_options *options;
+    struct caller caller;
+    struct sandbox sandbox;
+    struct cgroup cgroup;
+    const char *bubblewrap;
+
+    struct view view;
+    struct path workspace;
+    struct path kept_home; /* empty without --home, and likewise */
+    struct path audit;
+    struct buffer repositories; /* the .git folders that are guarded, each followed by a NUL */
+    struct buffer texts[TEXT_COUNT];
+    struct buffer roots;
+
+    struct buffer environment; /* VAR=value, each followed by a NUL */
+};
+
+MUST_CHECK int plan_make(const struct run_options *options, struct plan **out, struct diag *diag);
+void plan_free(struct plan *plan);
+DEFINE_AUTO(plan, struct plan *, plan_free)

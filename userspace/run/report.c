@@ -1,0 +1,166 @@
+#include "userspace/run/report.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "userspace/base/address.h"
+#include "userspace/base/reason.h"
+#include "userspace/base/text.h"
+
+#define WAITING_LIMIT (256 * 1024)
+#define LINE_LIMIT 8192
+#define SHOWN_TEXT_SIZE 300
+
+struct report report_new(bool quiet)
+{
+    return (struct report){quiet, BUFFER(WAITING_LIMIT)};
+}
+
+static void add_text(struct buffer *line, const char *before, struct slice text)
+{
+    if (text.size == 0)
+        return;
+
+    buffer_append(line, slice_of(before));
+    text_escape(line, slice_head(text, SHOWN_TEXT_SIZE));
+    if (text.size > SHOWN_TEXT_SIZE)
+        buffer_append(line, SLICE("..."));
+}
+
+static void add_endpoint(struct buffer *line, const struct audit_event *event,
+                         uint16_t implied_port)
+{
+    const struct address *address = &event->facts.destination;
+
+    if (event->text[EVENT_HOST].size > 0)
+        add_text(line, "", event->text[EVENT_HOST]);
+    else
+        buffer_format(line, address_is_v4(address) ? "%s" : "[%s]", address_format(address).text);
+
+    if (event->facts.port != 0 && event->facts.port != implied_port)
+        buffer_format(line, ":%u", event->facts.port);
+}
+
+static void add_request(struct buffer *line, const struct audit_event *event)
+{
+    const uint16_t http_port = 80;
+    const uint16_t https_port = 443;
+    bool plain = slice_equal(event->text[EVENT_SCHEME], SLICE("http"));
+    struct slice target = event->text[EVENT_TARGET];
+    struct slice path;
+
+    slice_cut(&target, '?', &path);
+    add_text(line, "",
+             event->text[EVENT_METHOD].size ? event->text[EVENT_METHOD] : SLICE("a request to"));
+    buffer_append(line, plain ? SLICE(" http://") : SLICE(" https://"));
+    add_endpoint(line, event, plain ? http_port : https_port);
+    add_text(line, "", path);
+}
+
+static void add_packet(struct buffer *line, const struct audit_event *event)
+{
+    const struct address nowhere = {0};
+
+    if (address_equal(&event->facts.destination, &nowhere) && event->text[EVENT_HOST].size == 0) {
+        buffer_append(line, SLICE("raw network access"));
+        return;
+    }
+
+    if (event->facts.protocol == IPPROTO_TCP)
+        buffer_append(line, SLICE("a connection to "));
+    else if (event->facts.protocol == IPPROTO_UDP)
+        buffer_append(line, SLICE("UDP to "));
+    else
+        buffer_format(line, "IP protocol %u to ", event->facts.protocol);
+    add_endpoint(line, event, 0);
+}
+
+static void describe_verdict(struct buffer *line, const struct audit_event *event)
+{
+    const char *name = event->facts.actor.name;
+
+    buffer_append(line, event->facts.action == EVENT_DENIED ? SLICE("denied ") : SLICE("failed: "));
+    if (event->facts.kind == EVENT_DNS) {
+        buffer_append(line, SLICE("a lookup"));
+        add_text(line, " of ", event->text[EVENT_HOST]);
+    } else if (event->facts.kind == EVENT_CONNECT) {
+        add_packet(line, event);
+    } else {
+        add_request(line, event);
+    }
+
+    add_text(line, " by ", (struct slice){name, strnlen(name, PROCESS_NAME_SIZE)});
+    buffer_format(line, ": %s", reason_phrase(event->facts.reason));
+    add_text(line, ": ", event->text[EVENT_DETAIL]);
+    add_text(line, "; ", event->text[EVENT_HINT]);
+}
+
+static void describe_gap(struct buffer *line, const struct audit_event *event)
+{
+    if (event->facts.count > 0)
+        buffer_format(line, "the record has a gap of %" PRIu64 " events", event->facts.count);
+    else
+        buffer_append(line, SLICE("the record has a gap"));
+    add_text(line, ": ", event->text[EVENT_DETAIL]);
+}
+
+void report_notice(void *context, const struct audit_event *event)
+{
+    AUTO_BUFFER struct buffer line = BUFFER(LINE_LIMIT);
+    struct report *report = context;
+
+    if (event->facts.kind == EVENT_GAP)
+        describe_gap(&line, event);
+    else if (!report->quiet)
+        describe_verdict(&line, event);
+    else
+        return;
+
+    buffer_append(&report->waiting, (struct slice){buffer_string(&line), line.size + 1});
+    report->dropped += report->waiting.failed;
+}
+
+void report_flush(struct report *report)
+{
+    for (struct slice rest = buffer_slice(&report->waiting), line; slice_cut(&rest, '\0', &line);)
+        say("%s", line.data);
+    if (report->dropped > 0)
+        say("%zu more lines like these are only in the record", report->dropped);
+
+    buffer_truncate(&report->waiting, 0);
+    report->dropped = 0;
+}
+
+static void add_count(struct buffer *line, const char *before, uint64_t count, const char *noun)
+{
+    buffer_format(line, "%s%" PRIu64 " %s%s", before, count, noun, count == 1 ? "" : "s");
+}
+
+void report_summary(const struct report *report, const struct sandbox_summary *summary,
+                    const char *audit)
+{
+    AUTO_BUFFER struct buffer line = BUFFER(LINE_LIMIT);
+
+    if (report->quiet)
+        return;
+
+    add_count(&line, "", summary->execs, "exec");
+    add_count(&line, ", ", summary->file_writes, "file change");
+    add_count(&line, ", ", summary->requests, "request");
+    if (summary->credentials_lent > 0)
+        buffer_format(&line, " (%" PRIu64 " with a credential)", summary->credentials_lent);
+    add_count(&line, ", ", summary->denials, "denial");
+
+    if (audit) {
+        add_count(&line, "; ", summary->events, "event");
+        buffer_format(&line, " in %s", audit);
+    }
+    if (summary->lost > 0)
+        buffer_format(&line, "; %" PRIu64 " lost", summary->lost);
+    say("%s", buffer_string(&line));
+}
+
+void report_free(struct report *report)
+{
+    buffer_free(&report->waiting);
+}

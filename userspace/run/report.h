@@ -1,0 +1,25 @@
+/* What `run` tells the person at the terminal: each distinct denial, and a summary. */
+#pragma once
+
+#include "userspace/base/buffer.h"
+#include "userspace/ipc/audit_event.h"
+#include "userspace/ipc/calls.h"
+
+struct report {
+    bool quiet;
+    struct buffer waiting; /* lines, each followed by a NUL */
+    size_t dropped;
+};
+
+struct report report_new(bool quiet);
+
+/* A helper_notice for a struct report. The line waits for report_flush(). */
+void report_notice(void *report, const struct audit_event *event);
+
+/* Prints the lines that wait. The caller chooses when, so as not to draw over a full screen. */
+void report_flush(struct report *report);
+
+/* `audit` is the record's file, or NULL. */
+void report_summary(const struct report *report, const struct sandbox_summary *summary,
+                    const char *audit);
+void report_free(struct report *report);

@@ -1,0 +1,237 @@
+#include "userspace/run/session.h"
+
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <linux/rtnetlink.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/statfs.h>
+
+#include "userspace/base/file.h"
+#include "userspace/base/text.h"
+#include "userspace/run/audit_file.h"
+#include "userspace/run/coverage.h"
+#include "userspace/run/repository.h"
+
+#define COVERAGE_LIMIT 4096
+#define READY_PATIENCE_MS 60000
+
+void session_init(struct session *session, struct plan *plan)
+{
+    *session = (struct session){
+        .plan = plan,
+        .lease = LEASE_NONE,
+        .audit = -1,
+        .edge = NETNS_NONE,
+        .inside = NETNS_NONE,
+        .bubblewrap = BUBBLEWRAP_NONE,
+        .terminal = {.master = -1},
+        .report = report_new(plan->options->quiet),
+        .coverage = BUFFER(COVERAGE_LIMIT),
+    };
+    node_init(&session->node, report_notice, &session->report);
+}
+
+static int make_kept_home(const struct plan *plan, struct diag *diag)
+{
+    struct path_maker maker = {true, S_IRWXU, plan->caller.uid, plan->caller.gid};
+
+    AUTO_FD int root = path_open(AT_FDCWD, "/", O_PATH, 0);
+    AUTO_FD int home = path_make(root, plan->kept_home.text, &maker);
+    return home < 0 ? diag_error(diag, home, "cannot make --home %s", plan->kept_home.text) : 0;
+}
+
+/* Whatever the view hides or mounts must exist before it is staged. */
+static int prepare_host(struct session *session, struct diag *diag)
+{
+    struct plan *plan = session->plan;
+
+    int err = lease_take(&session->lease, state_dir_choose(plan->options->state_dir),
+                         plan->sandbox.name, plan->cgroup.path, diag);
+    if (err == 0)
+        err = cgroup_create(&plan->cgroup, diag);
+    if (err == 0)
+        err = repositories_prepare(plan, diag);
+    if (err == 0 && plan->kept_home.text[0])
+        err = make_kept_home(plan, diag);
+    if (err < 0 || !plan->audit.text[0])
+        return err;
+
+    session->audit = audit_file_open(plan->audit.text, &plan->caller, diag);
+    return session->audit < 0 ? session->audit : 0;
+}
+
+static int prepare_stream(int fd, const struct identity *identity, struct diag *diag)
+{
+    struct statfs filesystem;
+    struct stat status;
+
+    if (fstat(fd, &status) < 0 || S_ISDIR(status.st_mode))
+        return diag_fail(diag, -EISDIR,
+                         "descriptor %d is a folder, which would lead out of the sandbox; redirect "
+                         "it from a file",
+                         fd);
+
+    /* Opening /dev/stdout opens the pipe afresh, which only its owner may do. */
+    if (fstatfs(fd, &filesystem) == 0 && filesystem.f_type == PIPEFS_MAGIC &&
+        status.st_uid != identity->uid && fchown(fd, identity->uid, (gid_t)-1) < 0)
+        return diag_errno(diag, "cannot pass descriptor %d to the command", fd);
+    return 0;
+}
+
+static int send_setup(struct session *session, struct diag *diag)
+{
+    const struct plan *plan = session->plan;
+    AUTO_BUFFER struct buffer strings = BUFFER(INIT_MAX_STRINGS);
+    struct init_setup setup = {.identity = plan->caller.command};
+
+    for (int fd = 0; fd < STREAM_COUNT; fd++) {
+        int err = prepare_stream(fd, &setup.identity, diag);
+        if (err < 0)
+            return err;
+    }
+    terminal_init(&session->terminal, &setup.terminal);
+
+    for (char *const *argument = plan->options->command; *argument; argument++) {
+        buffer_append(&strings, (struct slice){*argument, strlen(*argument) + 1});
+        setup.argument_count++;
+    }
+    buffer_append(&strings, buffer_slice(&plan->environment));
+
+    AUTO_FD int file = strings.failed ? -E2BIG : file_in_memory("command", buffer_slice(&strings));
+    struct message message = {
+        .type = INIT_SETUP,
+        .parts = {SLICE_OF_OBJECT(setup), slice_of(plan->workspace.text)},
+        .fd_count = STREAM_COUNT + 1,
+        .fds = {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, file},
+    };
+
+    /* If the other end has gone, await_ready() finds out why. */
+    int err = file < 0 ? file : message_send(session->bubblewrap.channel, &message, 0);
+    return err < 0 && err != -EPIPE ? diag_error(diag, err, "cannot pass the command on") : 0;
+}
+
+static int await_ready(struct session *session, struct diag *diag)
+{
+    static struct message_storage storage;
+    struct pollfd readable = {session->bubblewrap.channel, POLLIN};
+    AUTO_MESSAGE struct message message = {0};
+
+    if (TEMP_FAILURE_RETRY(poll(&readable, 1, READY_PATIENCE_MS)) != 1)
+        return diag_error(diag, -ETIMEDOUT, "the sandbox did not come up");
+    if (message_receive(readable.fd, &message, &storage, 0) < 0)
+        return bubblewrap_explain(&session->bubblewrap, diag);
+    if (message.type != INIT_READY)
+        return diag_fail(diag, -EIO, "%.*s", SLICE_ARGS(message.parts[0]));
+
+    if (message.fd_count > 0)
+        terminal_connect(&session->terminal, MOVE_FD(message.fds[0]));
+
+    const struct plan *plan = session->plan;
+    if (!message.number && view_cover(&plan->view, plan->workspace.text)->kind == MOUNT_WRITE)
+        say("the command runs as %s, who cannot write to the workspace %s",
+            caller_account(&plan->caller), plan->workspace.text);
+    return 0;
+}
+
+static int configure_inside(const struct link *link)
+{
+    /* Link-local and unique-local, so that they shadow nothing that a policy is likely to allow. */
+    const struct address_range addresses[] = {
+        {address_from_v4(GATEWAY_ADDRESS_V4 + 1), ADDRESS_MAPPED_BITS + 30},
+        {{.bytes = {0xfd, 'k', 'e', 'y', 'w', 'e', [15] = 2}}, 64},
+    };
+    struct link loopback = {link->netns, "lo", LOOPBACK_INDEX};
+
+    int err = link_set_up(&loopback) ?: link_set_up(link);
+    for (size_t i = 0; err == 0 && i < ARRAY_SIZE(addresses); i++)
+        err = link_add_address(link, &addresses[i]);
+
+    struct address_range every_v4 = {address_from_v4(0), ADDRESS_MAPPED_BITS};
+    struct address_range every_v6 = {.prefix = 0};
+    return err ?: link_add_route(link, &every_v4, RT_TABLE_MAIN, RTN_UNICAST)
+                   ?: link_add_route(link, &every_v6, RT_TABLE_MAIN, RTN_UNICAST);
+}
+
+static int attach(struct session *session, struct diag *diag)
+{
+    struct plan *plan = session->plan;
+    struct sandbox *sandbox = &plan->sandbox;
+    struct link inner = {&session->inside, "eth0"};
+
+    coverage_as_json(&session->coverage);
+    sandbox->coverage = buffer_slice(&session->coverage);
+    sandbox->creator = plan->caller.name;
+    sandbox->cgroup = plan->cgroup.fd;
+    sandbox->cgroup_id = plan->cgroup.id;
+    sandbox->interface = (struct link){&session->edge, "kw-sandbox"};
+
+    int err = link_add_pair(&sandbox->interface, &inner);
+    if (err < 0)
+        return diag_error(diag, err, "cannot make the sandbox's link");
+
+    /* Only now, so that the sensors record nothing of the setting up. */
+    err = await_ready(session, diag) ?: node_attach(&session->node, sandbox, diag);
+    if (err < 0)
+        return err;
+
+    err = configure_inside(&inner) ?: link_await_running(&sandbox->interface);
+    return err < 0 ? diag_error(diag, err, "cannot set up the sandbox's network") : 0;
+}
+
+/* The sandbox and the helpers start first, and get ready while this process loads the programs. */
+int session_open(struct session *session, struct diag *diag)
+{
+    struct plan *plan = session->plan;
+
+    int err = prepare_host(session, diag);
+    if (err == 0)
+        err = netns_create(&session->inside, diag);
+    if (err == 0)
+        err = bubblewrap_start(&session->bubblewrap, plan, &session->inside, diag);
+    if (err == 0)
+        err = send_setup(session, diag);
+    if (err == 0)
+        err = node_start_helpers(&session->node, diag);
+    if (err == 0)
+        err = netns_create(&session->edge, diag);
+    if (err < 0)
+        return err;
+
+    struct node_settings settings = {&session->edge, 1, buffer_slice(&plan->roots), session->audit};
+    return node_open(&session->node, &settings, diag) ?: attach(session, diag);
+}
+
+int session_close(struct session *session, struct sandbox_ending *ending, struct diag *diag)
+{
+    struct plan *plan = session->plan;
+    struct sandbox_summary summary = {0};
+    int err = 0;
+
+    if (plan->sandbox.id)
+        node_unwatch(&session->node, &plan->sandbox);
+    bubblewrap_dismiss(&session->bubblewrap);
+    terminal_close(&session->terminal);
+
+    if (plan->sandbox.id) {
+        ending->cpu_microseconds = cgroup_cpu_microseconds(&plan->cgroup);
+        err = node_detach(&session->node, &plan->sandbox, ending, &summary, diag);
+    }
+
+    node_close(&session->node);
+    netns_close(&session->inside);
+    netns_close(&session->edge);
+    bubblewrap_stop(&session->bubblewrap);
+    lease_release(&session->lease);
+    fd_close(&session->audit);
+
+    report_flush(&session->report);
+    if (ending->cause != ENDING_NOT_STARTED) {
+        repositories_inspect(plan);
+        if (err == 0)
+            report_summary(&session->report, &summary, plan->options->audit);
+    }
+    report_free(&session->report);
+    buffer_free(&session->coverage);
+    return err;
+}

@@ -1,0 +1,37 @@
+/* One run: what it has made, from the first namespace to the command's end. */
+#pragma once
+
+#include "userspace/agent/lease.h"
+#include "userspace/agent/node.h"
+#include "userspace/run/bubblewrap.h"
+#include "userspace/run/report.h"
+#include "userspace/run/terminal.h"
+
+struct session {
+    struct plan *plan;
+    struct lease lease;
+    int audit;
+
+    /*
+     * The host-side links live in `edge`, not in the node's namespace. The node's network is then
+     * untouched, and the kernel removes every link however the run ends.
+     */
+    struct netns edge;
+    struct netns inside;
+
+    struct node node;
+    struct bubblewrap bubblewrap;
+    struct terminal terminal;
+    struct report report;
+    struct buffer coverage;
+};
+
+void session_init(struct session *session, struct plan *plan);
+
+/* On success, enforcement is in force and the init is waiting to start the command. */
+MUST_CHECK int session_open(struct session *session, struct diag *diag);
+
+/* Ends every process, completes the record and removes everything. It fails if the record is not
+ * whole. */
+MUST_CHECK int session_close(struct session *session, struct sandbox_ending *ending,
+                             struct diag *diag);

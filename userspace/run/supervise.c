@@ -1,0 +1,178 @@
+#include "userspace/run/supervise.h"
+
+#include <signal.h>
+#include <sys/signalfd.h>
+
+enum source {
+    SOURCE_SIGNALS = TERMINAL_POLL_COUNT,
+    SOURCE_INIT,
+    SOURCE_PROXY,
+    SOURCE_EXPORTER,
+    SOURCE_COUNT,
+};
+
+struct supervisor {
+    struct session *session;
+    struct sandbox_ending *ending;
+    struct diag *diag;
+    int signals;
+    int err;
+    bool asked_to_stop;
+    bool done;
+};
+
+static sigset_t relayed_signals(void)
+{
+    static const int numbers[] = {SIGHUP,  SIGINT,  SIGQUIT, SIGTERM, SIGUSR1,
+                                  SIGUSR2, SIGALRM, SIGTSTP, SIGWINCH};
+    sigset_t set;
+
+    sigemptyset(&set);
+    for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
+        sigaddset(&set, numbers[i]);
+    return set;
+}
+
+/* Blocked rather than ignored, because the command would inherit an ignored signal. */
+void supervise_block_signals(void)
+{
+    sigset_t set = relayed_signals();
+
+    sigaddset(&set, SIGPIPE);
+    sigaddset(&set, SIGXFSZ);
+    sigprocmask(SIG_BLOCK, &set, NULL);
+    signal(SIGCHLD, SIG_DFL);
+}
+
+/* If the init has gone, its channel says so next. */
+static void tell_init(struct supervisor *supervisor, enum init_message type, int number)
+{
+    struct message message = {.type = type, .number = number};
+    int ignored = message_send(supervisor->session->bubblewrap.channel, &message, MSG_DONTWAIT);
+
+    (void)ignored;
+}
+
+static void relay_signal(struct supervisor *supervisor)
+{
+    struct terminal *terminal = &supervisor->session->terminal;
+    struct signalfd_siginfo info;
+
+    if (read(supervisor->signals, &info, sizeof(info)) != sizeof(info))
+        return;
+
+    int number = (int)info.ssi_signo;
+    if (number == SIGWINCH && terminal->master >= 0) {
+        terminal_resize(terminal);
+        return;
+    }
+
+    bool for_whole_job = info.ssi_code == SI_KERNEL || number == SIGTSTP;
+    supervisor->asked_to_stop |= number == SIGTSTP;
+    tell_init(supervisor, for_whole_job ? INIT_SIGNAL_GROUP : INIT_SIGNAL, number);
+}
+
+/* Stops as the command has, so that the caller's shell sees it, and resumes the command after. */
+static void suspend(struct supervisor *supervisor)
+{
+    struct terminal *terminal = &supervisor->session->terminal;
+    bool took_the_key = terminal->raw && !supervisor->asked_to_stop;
+    sigset_t stop;
+
+    if (!terminal->raw && !supervisor->asked_to_stop)
+        return;
+
+    terminal_release(terminal);
+    sigemptyset(&stop);
+    sigaddset(&stop, SIGTSTP);
+
+    /* A raw terminal sent nothing to the rest of the job, such as a script that waits for us. */
+    kill(took_the_key ? 0 : getpid(), SIGTSTP);
+    sigprocmask(SIG_UNBLOCK, &stop, NULL);
+    sigprocmask(SIG_BLOCK, &stop, NULL);
+
+    supervisor->asked_to_stop = false;
+    tell_init(supervisor, INIT_SIGNAL_GROUP, SIGCONT);
+}
+
+static void hear_init(struct supervisor *supervisor)
+{
+    static struct message_storage storage;
+    struct bubblewrap *bubblewrap = &supervisor->session->bubblewrap;
+    AUTO_MESSAGE struct message message;
+
+    if (message_receive(bubblewrap->channel, &message, &storage, 0) < 0) {
+        supervisor->done = true;
+        if (supervisor->err == 0) {
+            supervisor->err = bubblewrap_explain(bubblewrap, supervisor->diag);
+            supervisor->ending->cause = ENDING_FAILED;
+        }
+    } else if (message.type == INIT_FAILED) {
+        supervisor->err = diag_fail(supervisor->diag, -EIO, "%.*s", SLICE_ARGS(message.parts[0]));
+        supervisor->ending->cause = ENDING_NOT_STARTED;
+    } else if (message.type == INIT_STOPPED) {
+        suspend(supervisor);
+    } else if (message.type == INIT_EXITED) {
+        supervisor->ending->wait_status = (int32_t)message.number;
+        supervisor->done = true;
+    }
+}
+
+/* Without the proxy nothing gets out, and without the exporter nothing is recorded. */
+static void hear_helper(struct supervisor *supervisor, struct helper *helper)
+{
+    if (supervisor->err < 0)
+        return;
+
+    supervisor->err = helper_serve(helper, supervisor->diag);
+    if (supervisor->err < 0) {
+        diag_append(supervisor->diag, ", so keyweir killed the command");
+        supervisor->ending->cause = ENDING_FAILED;
+        tell_init(supervisor, INIT_KILL, 0);
+    }
+}
+
+static void take_turn(struct supervisor *supervisor)
+{
+    struct session *session = supervisor->session;
+    bool failed = supervisor->err < 0;
+    struct pollfd sources[SOURCE_COUNT] = {
+        [SOURCE_SIGNALS] = {supervisor->signals, POLLIN},
+        [SOURCE_INIT] = {session->bubblewrap.channel, POLLIN},
+        [SOURCE_PROXY] = {failed ? -1 : session->node.proxy.channel, POLLIN},
+        [SOURCE_EXPORTER] = {failed ? -1 : session->node.exporter.channel, POLLIN},
+    };
+
+    int timeout = terminal_prepare(&session->terminal, sources);
+    if (poll(sources, SOURCE_COUNT, timeout) <= 0)
+        return;
+
+    terminal_relay(&session->terminal, sources);
+    if (sources[SOURCE_SIGNALS].revents)
+        relay_signal(supervisor);
+    if (sources[SOURCE_PROXY].revents)
+        hear_helper(supervisor, &session->node.proxy);
+    if (sources[SOURCE_EXPORTER].revents)
+        hear_helper(supervisor, &session->node.exporter);
+    if (sources[SOURCE_INIT].revents)
+        hear_init(supervisor);
+    if (!session->terminal.full_screen)
+        report_flush(&session->report);
+}
+
+int supervise(struct session *session, struct sandbox_ending *ending, struct diag *diag)
+{
+    sigset_t relayed = relayed_signals();
+
+    AUTO_FD int signals = signalfd(-1, &relayed, SFD_CLOEXEC | SFD_NONBLOCK);
+    if (signals < 0)
+        return diag_errno(diag, "cannot watch for signals");
+
+    struct supervisor supervisor = {session, ending, diag, signals};
+    ending->cause = ENDING_EXITED;
+    tell_init(&supervisor, INIT_START, 0);
+
+    while (!supervisor.done)
+        take_turn(&supervisor);
+    return supervisor.err;
+}
