@@ -101,7 +101,7 @@ static json_t *render_credentials(const struct policy *policy)
 
 static json_t *render_policy(const struct policy *policy)
 {
-    return json_pack("{s:i, s:o, s:o, s:{s:o, s:o}}", "version", 1, "egress",
+    return json_pack("{s:i, s:o, s:o, s:{s:o, s:o}}", "version", POLICY_VERSION, "egress",
                      RENDER_LIST(policy->entries, policy->entry_count, render_entry), "credentials",
                      render_credentials(policy), "files", "read",
                      RENDER_LIST(policy->read.paths, policy->read.count, render_path), "write",

@@ -108,9 +108,9 @@ static int attach(struct document *document, json_t *node, struct place place)
              0)
         return -ENOMEM;
 
-    if (HASH_COUNT(document->places) >= DOCUMENT_MAX_NODES)
-        return document_fail(document, place, "more than %d values; shorten the policy",
-                             DOCUMENT_MAX_NODES);
+    if (HASH_COUNT(document->places) >= document->node_limit)
+        return document_fail(document, place, "more than %zu values; shorten the policy",
+                             document->node_limit);
 
     struct node_place *record = malloc(sizeof(*record));
     if (!record)

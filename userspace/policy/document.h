@@ -11,7 +11,6 @@
 #include "userspace/base/slice.h"
 
 #define DOCUMENT_MAX_DEPTH 16
-#define DOCUMENT_MAX_NODES 400000
 #define DOCUMENT_MAX_SCALAR 4096
 
 DEFINE_AUTO(json, json_t *, json_decref)
@@ -27,6 +26,7 @@ struct node_place;
 struct document {
     const char *name;
     struct diag *diag;
+    size_t node_limit;
     json_t *root;
     struct node_place *places;
 
@@ -39,7 +39,7 @@ struct document {
 
 #define AUTO_DOCUMENT __attribute__((cleanup(document_free)))
 
-/* Fills a document of which only `name` and `diag` are set. The bytes are UTF-8 or UTF-16. */
+/* Fills a document of which only the first three members are set. The bytes are UTF-8 or UTF-16. */
 MUST_CHECK int document_parse(struct document *document, struct slice bytes);
 void document_free(struct document *document);
 

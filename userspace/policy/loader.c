@@ -224,6 +224,15 @@ const json_t *list_item(const json_t *list, size_t index)
     return json_is_array(list) ? json_array_get(list, index) : list;
 }
 
+bool text_to_count(const char *text, uint64_t limit, uint64_t *number)
+{
+    struct slice digits = slice_of(text);
+
+    if (slice_ends_with(digits, SLICE(".0")))
+        digits.size -= strlen(".0");
+    return !slice_starts_with(digits, SLICE("0")) && slice_to_number(digits, limit, number);
+}
+
 bool text_has_only(struct slice text, const char *punctuation)
 {
     for (size_t i = 0; i < text.size; i++) {

@@ -71,5 +71,8 @@ MUST_CHECK int loader_keep(struct loader *loader, struct slice text, const char 
 size_t list_size(const json_t *list);
 const json_t *list_item(const json_t *list, size_t index);
 
+/* A whole number from 1 to `limit`. Programs write 443.0; YAML 1.1 reads 0443 as octal. */
+bool text_to_count(const char *text, uint64_t limit, uint64_t *number);
+
 /* Is every byte an ASCII letter, a digit or one of `punctuation`? */
 bool text_has_only(struct slice text, const char *punctuation);

@@ -8,6 +8,10 @@
 
 #define MEBIBYTE (1024 * 1024)
 #define EMPTY_POLICY "version: 1"
+#define FILE_MAX_NODES 200000
+
+/* The canonical form writes the defaults out, so whatever loaded from a file must fit this. */
+#define CANONICAL_MAX_NODES (2 * FILE_MAX_NODES)
 
 static void warn_of_unused_credentials(struct loader *loader, const json_t *credentials)
 {
@@ -64,10 +68,10 @@ static int refuse_size(const char *name, size_t limit, struct diag *diag)
                      limit / MEBIBYTE);
 }
 
-static int parse(struct slice text, const char *name, const struct policy_sources *flags,
-                 struct policy **out, struct diag *diag)
+static int parse(struct slice text, const char *name, size_t node_limit,
+                 const struct policy_sources *flags, struct policy **out, struct diag *diag)
 {
-    AUTO_DOCUMENT struct document document = {.name = name, .diag = diag};
+    AUTO_DOCUMENT struct document document = {name, diag, node_limit};
 
     int err = document_parse(&document, text);
     if (err == 0)
@@ -82,14 +86,14 @@ int policy_parse(struct slice text, const char *name, struct policy **out, struc
 {
     if (text.size > POLICY_MAX_SIZE)
         return refuse_size(name, POLICY_MAX_SIZE, diag);
-    return parse(text, name, &(struct policy_sources){0}, out, diag);
+    return parse(text, name, FILE_MAX_NODES, &(struct policy_sources){0}, out, diag);
 }
 
 int policy_parse_canonical(struct slice json, struct policy **out, struct diag *diag)
 {
     if (json.size > POLICY_MAX_JSON_SIZE)
         return refuse_size("policy", POLICY_MAX_JSON_SIZE, diag);
-    return parse(json, "policy", &(struct policy_sources){0}, out, diag);
+    return parse(json, "policy", CANONICAL_MAX_NODES, &(struct policy_sources){0}, out, diag);
 }
 
 int policy_load(const struct policy_sources *sources, struct policy **out, struct diag *diag)
@@ -97,7 +101,7 @@ int policy_load(const struct policy_sources *sources, struct policy **out, struc
     AUTO_BUFFER struct buffer text = BUFFER(POLICY_MAX_SIZE);
 
     if (!sources->file)
-        return parse(SLICE(EMPTY_POLICY), "the flags", sources, out, diag);
+        return parse(SLICE(EMPTY_POLICY), "the flags", FILE_MAX_NODES, sources, out, diag);
 
     bool is_input = strcmp(sources->file, "-") == 0;
     const char *name = is_input ? "<stdin>" : sources->file;
@@ -107,5 +111,5 @@ int policy_load(const struct policy_sources *sources, struct policy **out, struc
     if (err < 0)
         return diag_error(diag, err, "cannot read the policy %s", name);
 
-    return parse(buffer_slice(&text), name, sources, out, diag);
+    return parse(buffer_slice(&text), name, FILE_MAX_NODES, sources, out, diag);
 }

@@ -5,6 +5,7 @@
 #include "userspace/base/diag.h"
 #include "userspace/base/hostname.h"
 
+#define POLICY_VERSION 1
 #define POLICY_MAX_SIZE (1024 * 1024)
 #define POLICY_MAX_JSON_SIZE (8 * POLICY_MAX_SIZE)
 #define POLICY_MAX_PORTS 1024 /* distinct ones, over all entries */
@@ -77,7 +78,7 @@ struct policy {
     const char *hash; /* "sha256:" and the digest of `json` in hex */
     const struct egress_entry *entries;
     size_t entry_count;
-    const struct credential *credentials;
+    const struct credential *credentials; /* in no fixed order: between processes, use names */
     size_t credential_count;
     const uint16_t *ports; /* of every entry that can allow something: sorted, each once */
     size_t port_count;

@@ -162,7 +162,7 @@ static int read_length(struct loader *loader, const json_t *value, void *target)
     size_t shortest = strlen(credential->placeholder_prefix) + FEWEST_RANDOM_CHARACTERS;
     uint64_t length = 0;
 
-    if (!slice_to_number(slice_of(json_string_value(value)), PLACEHOLDER_MAX_SIZE, &length) ||
+    if (!text_to_count(json_string_value(value), PLACEHOLDER_MAX_SIZE, &length) ||
         length < shortest)
         return loader_fail(loader, value,
                            "invalid `length`; it counts the prefix and at least %d random "

@@ -98,8 +98,7 @@ static int read_port(struct loader *loader, const json_t *item, uint16_t *port)
     if (err < 0)
         return err;
 
-    /* YAML 1.1 would read a leading zero as octal. */
-    if (!slice_to_number(slice_of(text), UINT16_MAX, &number) || text[0] == '0')
+    if (!text_to_count(text, UINT16_MAX, &number))
         return loader_fail(loader, item,
                            "invalid port %s; list whole numbers from 1 to 65535 one by one, as in "
                            "[443, 8443]",

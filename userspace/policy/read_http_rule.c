@@ -108,6 +108,9 @@ static int read_pattern(struct loader *loader, const json_t *value, const char *
     const char *problem = path_problem(path);
     if (problem)
         return loader_fail(loader, value, "%s", problem);
+    if (strstr(path, "/:"))
+        loader_warn(loader, value,
+                    "a :name in a path matches only itself; write * for any segment");
 
     int err = readings_collect(slice_of(path), &readings);
     if (err == -ENOMEM)

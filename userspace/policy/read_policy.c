@@ -9,12 +9,13 @@
 static int read_version(struct loader *loader, const json_t *value, void *target)
 {
     const char *text = NULL;
+    uint64_t version = 0;
 
     int err = loader_read_text(loader, value, "version", &text);
     if (err < 0)
         return err;
 
-    if (strcmp(text, "1") != 0 && strcmp(text, "1.0") != 0)
+    if (!text_to_count(text, POLICY_VERSION, &version))
         return loader_fail(loader, value, "unknown version %s; this keyweir reads `version: 1`",
                            QUOTE(text));
     return 0;

@@ -10,8 +10,11 @@
 bool syntax_is_json(struct slice text)
 {
     text = slice_trim(text);
+    struct slice inside = slice_trim(slice_skip(text, 1));
+
+    /* A slash starts a comment of the kind that editors allow in JSON, and YAML has not. */
     return slice_starts_with(text, SLICE("{")) &&
-           slice_starts_with(slice_trim(slice_skip(text, 1)), SLICE("\""));
+           (slice_starts_with(inside, SLICE("\"")) || slice_starts_with(inside, SLICE("/")));
 }
 
 static int check_syntax(struct document *document, struct slice text)

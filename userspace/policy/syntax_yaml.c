@@ -40,6 +40,8 @@ static const char *line_problem(struct slice line)
 
     if (slice_starts_with(content, SLICE("```")))
         return "remove the Markdown fence";
+    if (slice_starts_with(content, SLICE("//")))
+        return "a comment starts with # in YAML, and JSON has none";
     for (size_t i = 0; i < line.size && strchr(" \t-", line.data[i]); i++) {
         if (line.data[i] == '\t')
             return "indent with spaces, not tabs";
@@ -53,6 +55,9 @@ static const char *likely_fix(const yaml_parser_t *parser, struct slice text)
 
     if (!fix && parser->context)
         fix = line_problem(line_at(text, parser->context_mark));
+
+    if (!fix)
+        fix = line_problem(line_at(text, (yaml_mark_t){0}));
 
     for (size_t i = 0; !fix && i < ARRAY_SIZE(fixes); i++) {
         if (strstr(parser->problem, fixes[i].words) ||

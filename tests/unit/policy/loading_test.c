@@ -10,7 +10,7 @@ Test(policy_loading, spellings_of_one_policy_have_one_hash)
                     "files: {read: [/😀]}");
     const char *const *texts = WORDS(
         "\ufeff---\r\nversion: '1'\r\nfiles: {read: /😀}\r\negress:\r\n- host: BÜCHER.Test.\r\n"
-        "  ports: '8443'\r\n  http: {allow: 'get, put  /a'}\r\n---\r\n",
+        "  ports: '8443.0'\r\n  http: {allow: 'get, put  /a'}\r\n---\r\n",
         "{version: 1.0, files: {read: /😀}, egress: {host: 'HTTPS://bücher.test:8443/', "
         "action: Allow, http: [{allow: 'GET|PUT /a'}]}}",
         "\t{\n\t\"version\"\n:1,\"files\":{\"read\":[\"\\/\\ud83d\\ude00\"]},\"egress\":[{\"host\":"
@@ -57,6 +57,7 @@ Test(policy_loading, warns_of_what_is_probably_not_meant)
         {HTTP_RULES "  - allow: '* /a/**'\n  - deny: GET /a/b", "never applies"},
         {EGRESS "- {host: a.test, ports: [80, 443]}", "HTTPS on port 80"},
         {EGRESS "- {host: a.test, action: deny, protocol: http}", "both protocols"},
+        {HTTP_RULES "  - deny: GET /users/:id", "matches only itself"},
         {EGRESS "- host: localhost", "the sandbox itself"},
     };
 

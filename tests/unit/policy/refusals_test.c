@@ -51,6 +51,8 @@ Test(policy_refusals, broken_json_names_its_place)
     const char *const cases[][2] = {
         {"{\"version\": 1,\n \"egress\": [", "half-written"},
         {"{\"version\": 1,\n}", "2:1: invalid JSON"},
+        {"{\n  // why\n  \"version\": 1}", "2:3: invalid JSON"},
+        {"// why\n{\"version\": 1}", "JSON has none"},
         {"{\"version\": 1} {}", "invalid JSON"},
         {"{\"version\": 1,\n\t\"version\": 1}", "2:2: duplicate key"},
         {"{\"version\": 1, \"egress\": [{\"host\": \"é.test\", \"prots\": 1}]}",
@@ -199,6 +201,7 @@ Test(policy_refusals, each_limit_is_named)
     assert_too_many("a: ", "[", ",", 5000, "nested more than 16");
     assert_too_many("{\"a\": ", "[", ",", 5000, "nested more than 16");
     assert_too_many("a: ", "", "", 1025, "more than 4096 bytes");
+    assert_too_many("a: [", "a,a,a,a,a,a,a,a,a,", ",", 20001, "more than 200000 values");
     assert_too_many(EGRESS, "- ", "\n", 20001, "more than 20000 entries");
     assert_too_many(EGRESS, "- host: a.test:", "\n", 1025, "more than 1024 different ports");
     assert_too_many(HTTP_RULES, "  - allow: GET /", "\n", 1001, "more than 1000 rules");
