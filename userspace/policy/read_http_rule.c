@@ -234,6 +234,19 @@ static void warn_if_shadowed(struct loader *loader, const json_t *node,
     }
 }
 
+static void warn_if_only_denials(struct loader *loader, const json_t *list,
+                                 const struct http_rule *rules)
+{
+    for (size_t i = 0; i < list_size(list); i++) {
+        if (rules[i].action != ACTION_DENY)
+            return;
+    }
+    if (list_size(list) > 0)
+        loader_warn(loader, list,
+                    "these rules allow nothing, because no match denies too; to allow the rest, "
+                    "end with `- allow: \"* /**\"`");
+}
+
 int read_http_rules(struct loader *loader, const json_t *list, struct egress_entry *entry)
 {
     int err = loader_check_count(loader, list, "rules for one entry", ENTRY_MAX_RULES);
@@ -263,6 +276,7 @@ int read_http_rules(struct loader *loader, const json_t *list, struct egress_ent
         warn_if_shadowed(loader, node, rules, i);
     }
 
+    warn_if_only_denials(loader, list, rules);
     entry->has_http_rules = true;
     entry->http_rules = rules;
     entry->http_rule_count = list_size(list);

@@ -36,8 +36,10 @@ static struct slice line_at(struct slice text, yaml_mark_t mark)
 
 static const char *line_problem(struct slice line)
 {
-    struct slice content = slice_trim(line);
+    struct slice comment = slice_trim(line);
+    struct slice content;
 
+    slice_cut(&comment, '#', &content);
     if (slice_starts_with(content, SLICE("```")))
         return "remove the Markdown fence";
     if (slice_starts_with(content, SLICE("//")))
@@ -56,6 +58,7 @@ static const char *likely_fix(const yaml_parser_t *parser, struct slice text)
     if (!fix && parser->context)
         fix = line_problem(line_at(text, parser->context_mark));
 
+    /* A first line that is no YAML passes for text, and the error comes on a later one. */
     if (!fix)
         fix = line_problem(line_at(text, (yaml_mark_t){0}));
 

@@ -57,7 +57,8 @@ Test(policy_loading, warns_of_what_is_probably_not_meant)
         {HTTP_RULES "  - allow: '* /a/**'\n  - deny: GET /a/b", "never applies"},
         {EGRESS "- {host: a.test, ports: [80, 443]}", "HTTPS on port 80"},
         {EGRESS "- {host: a.test, action: deny, protocol: http}", "both protocols"},
-        {HTTP_RULES "  - deny: GET /users/:id", "matches only itself"},
+        {HTTP_RULES "  - allow: GET /users/:id", "matches only itself"},
+        {HTTP_RULES "  - deny: DELETE /**", "allow nothing"},
         {EGRESS "- host: localhost", "the sandbox itself"},
     };
 

@@ -26,6 +26,7 @@ Test(policy_refusals, broken_yaml_names_its_cause)
         {ENTRY "ports: 1\n\taction: deny", "indent with spaces, not tabs"},
         {EGRESS "- host: *.a.test", "3:9: invalid YAML"},
         {EGRESS "- host: **.a.test", "needs quotes"},
+        {"# a “note”\n" EGRESS "- host: *.a.test # “b”", "needs quotes"},
         {HTTP_RULES "  - allow: * /a", "needs quotes"},
         {EGRESS "- host: “a.test”", "3:9: curly quotes"},
         {EGRESS "\u00a0\u00a0- host: a.test", "no-break"},
