@@ -1,5 +1,4 @@
-/* A flag may add to what the file allows, but never changes what the file says of a host and port.
- */
+/* A flag may add to what the file allows, but never overrides its word on a host and port. */
 #include <string.h>
 
 #include "userspace/policy/address_class.h"
@@ -53,9 +52,10 @@ static int read_shorthand(struct loader *loader, const char *host, struct entry_
     }
 
     bool is_internal = endpoint.host.is_address && address_internal_class(&endpoint.host.address);
-    AUTO(json)
-    json_t *node = json_pack("{s:o, s:s*}", "host", json_stringn_nocheck(text.data, text.size),
-                             "addresses", is_internal ? endpoint.host.text : NULL);
+    AUTO(json) json_t *node = NULL;
+
+    node = json_pack("{s:o, s:s*}", "host", json_stringn_nocheck(text.data, text.size), "addresses",
+                     is_internal ? endpoint.host.text : NULL);
     return node ? read_entry(loader, node, draft) : -ENOMEM;
 }
 
