@@ -1,0 +1,310 @@
+#include "tests/unit/proxy/stage.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <spawn.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+
+#include "proxy/main.h"
+#include "tests/unit/dns/network.h"
+#include "tests/unit/proxy/certificates.h"
+#include "userspace/base/file.h"
+#include "userspace/base/reason.h"
+#include "userspace/policy/policy.h"
+
+#define PROXY_VARIABLE "KEYWEIR_TEST_PROXY"
+#define PORT 8080
+#define SANDBOX_COUNT 2
+#define CHANNEL_CAPACITY (1024 * 1024)
+
+#define RULES \
+    "ports: [8080], addresses: [198.51.100.0/24], http: [{deny: '* /denied'}, {allow: '* /**'}]"
+
+static const char policy_text[] = "version: 1\n"
+                                  "egress:\n"
+                                  "- {host: " PLAIN_HOST ", protocol: http, " RULES "}\n"
+                                  "- {host: " CLOSED_HOST ", protocol: http, " RULES "}\n"
+                                  "- {host: " SILENT_HOST ", protocol: http, " RULES "}\n"
+                                  "- {host: " SECURE_HOST ", credential: token, " RULES "}\n"
+                                  "credentials: {token: {from: 'env:TOKEN'}}\n";
+
+static struct {
+    pid_t proxy;
+    int control;
+    int events[2];
+    int plain_origin;
+    int secure_origin;
+    struct test_ca world_ca;
+    struct test_ca sandbox_cas[SANDBOX_COUNT + 1];
+    struct message_storage storage;
+} stage;
+
+void stage_send(const struct message *call)
+{
+    cr_assert_eq(message_send(stage.control, call, 0), 0);
+}
+
+int stage_reply(void)
+{
+    struct message reply;
+
+    cr_assert_eq(message_receive(stage.control, &reply, &stage.storage, 0), 0);
+    cr_assert_eq(reply.type, MESSAGE_REPLY);
+    return (int)reply.number;
+}
+
+int stage_call(const struct message *call)
+{
+    stage_send(call);
+    return stage_reply();
+}
+
+struct proxy_setup {
+    struct proxy_limits limits;
+    rlim_t descriptors;
+};
+
+/* keyweir itself has no way to change the limits, so this binary is started again as the proxy. */
+__attribute__((constructor)) static void become_proxy_if_asked(void)
+{
+    struct proxy_setup setup;
+
+    if (!getenv(PROXY_VARIABLE))
+        return;
+    if (read(STDIN_FILENO, &setup, sizeof(setup)) != sizeof(setup))
+        _exit(EXIT_FAILURE);
+    if (setup.descriptors > 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){setup.descriptors, setup.descriptors});
+
+    exit(proxy_serve(HELPER_CONTROL_FD, &setup.limits));
+}
+
+static void spawn_proxy(struct proxy_setup setup)
+{
+    AUTO_FD int input = file_in_memory("setup", SLICE_OF_OBJECT(setup));
+    posix_spawn_file_actions_t actions;
+    int control[2];
+
+    cr_assert_eq(message_channel(control, CHANNEL_CAPACITY), 0);
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, control[1], HELPER_CONTROL_FD);
+    posix_spawn_file_actions_addclosefrom_np(&actions, HELPER_CONTROL_FD + 1);
+    cr_assert_eq(posix_spawn(&stage.proxy, "/proc/self/exe", &actions, NULL,
+                             (char *[]){"proxy", NULL}, (char *[]){PROXY_VARIABLE "=1", NULL}),
+                 0);
+    posix_spawn_file_actions_destroy(&actions);
+
+    close(control[1]);
+    stage.control = control[0];
+    end_limit_patience(stage.control);
+}
+
+static void configure(void)
+{
+    AUTO_MESSAGE struct message call = {.type = MESSAGE_PROXY_CONFIGURE,
+                                        .fd_count = PROXY_FD_COUNT};
+
+    cr_assert_eq(message_channel(stage.events, CHANNEL_CAPACITY), 0);
+    end_limit_patience(stage.events[0]);
+
+    call.fds[PROXY_FD_EVENTS] = dup(stage.events[1]);
+    call.fds[PROXY_FD_LISTENER] = gateway_socket(SOCK_STREAM, "::", PORT);
+    call.fds[PROXY_FD_DNS] = gateway_socket(SOCK_DGRAM, "::", DNS_PORT);
+    call.fds[PROXY_FD_FLOWS] = open("/dev/null", O_RDONLY);
+    call.fds[PROXY_FD_ROOTS] = file_in_memory("roots", buffer_slice(&stage.world_ca.pem));
+
+    cr_assert_eq(listen(call.fds[PROXY_FD_LISTENER], SOMAXCONN), 0);
+    cr_assert_eq(stage_call(&call), 0);
+}
+
+static void add_sandbox(uint32_t id)
+{
+    AUTO(policy) struct policy *policy = NULL;
+    struct test_ca *ca = &stage.sandbox_cas[id];
+    struct diag diag;
+
+    cr_assert_eq(policy_parse(slice_of(policy_text), "policy", &policy, &diag), 0, "%s", diag.text);
+    *ca = test_ca_make(id == 1 ? "first" : "second");
+
+    AUTO_MESSAGE struct message call = {
+        .type = MESSAGE_PROXY_ADD,
+        .sandbox = id,
+        .parts = {buffer_slice(&ca->pem), buffer_slice(&ca->key)},
+        .fd_count = 1,
+        .fds = {file_in_memory("policy", slice_of(policy->json))},
+    };
+    cr_assert_eq(stage_call(&call), 0);
+}
+
+static int listen_as(const char *host)
+{
+    struct sockaddr_in6 address = socket_address(host, PORT);
+    int fd = socket(AF_INET6, SOCK_STREAM, 0);
+
+    cr_assert_eq(bind(fd, (struct sockaddr *)&address, sizeof(address)), 0);
+    cr_assert_eq(listen(fd, SOMAXCONN), 0);
+    end_limit_patience(fd);
+    return fd;
+}
+
+void stage_start_with(const struct proxy_limits *limits, int descriptors)
+{
+    const struct message secret = {
+        .type = MESSAGE_PROXY_SECRET,
+        .sandbox = 1,
+        .parts = {SLICE("token"), SLICE(STAGE_PLACEHOLDER), SLICE(STAGE_SECRET)},
+    };
+
+    signal(SIGPIPE, SIG_IGN);
+    network_enter("nameserver 198.51.100.53\n");
+    network_configure("address add " PLAIN_HOST "/32 dev lo\n"
+                      "address add " SECURE_HOST "/32 dev lo\n"
+                      "address add " CLOSED_HOST "/32 dev lo\n");
+    spawn_proxy((struct proxy_setup){*limits, descriptors});
+
+    stage.world_ca = test_ca_make("world");
+    stage.plain_origin = listen_as(PLAIN_HOST);
+    stage.secure_origin = listen_as(SECURE_HOST);
+
+    configure();
+    for (uint32_t id = 1; id <= SANDBOX_COUNT; id++)
+        add_sandbox(id);
+    cr_assert_eq(stage_call(&secret), 0);
+}
+
+void stage_start(void)
+{
+    stage_start_with(&PROXY_DEFAULT_LIMITS, 0);
+}
+
+void stage_stop(void)
+{
+    int status = 0;
+
+    if (stage.proxy <= 0)
+        return;
+
+    stage_resume();
+    close(stage.events[0]);
+    close(stage.control);
+    waitpid(stage.proxy, &status, 0);
+
+    end_close_all();
+    test_ca_release(&stage.world_ca);
+    for (size_t id = 1; id <= SANDBOX_COUNT; id++)
+        test_ca_release(&stage.sandbox_cas[id]);
+
+    cr_assert_eq(status, 0, "the proxy ended with wait status %#x", status);
+}
+
+void stage_pause(void)
+{
+    cr_assert_eq(kill(stage.proxy, SIGSTOP), 0);
+    cr_assert_eq(waitpid(stage.proxy, NULL, WUNTRACED), stage.proxy);
+}
+
+void stage_resume(void)
+{
+    kill(stage.proxy, SIGCONT);
+}
+
+static struct end *connect_to(uint32_t sandbox, const char *host)
+{
+    struct address alias = address_from_v4(ALIAS_PREFIX_V4 | sandbox);
+    struct sockaddr_in6 address = socket_address(host, PORT);
+    struct end *end = end_new(gateway_socket(SOCK_STREAM, address_format(&alias).text, 0));
+
+    cr_assert_eq(connect(end->fd, (struct sockaddr *)&address, sizeof(address)), 0);
+    return end;
+}
+
+struct end *stage_connect(uint32_t sandbox)
+{
+    return connect_to(sandbox, PLAIN_HOST);
+}
+
+static void start_tls(struct end *end, SSL_CTX *context)
+{
+    end->tls = SSL_new(context);
+    SSL_set_fd(end->tls, end->fd);
+    SSL_CTX_free(context);
+}
+
+struct end *stage_connect_trusting(uint32_t sandbox, uint32_t trusted)
+{
+    struct end *end = connect_to(sandbox, SECURE_HOST);
+    SSL_CTX *context = SSL_CTX_new(TLS_client_method());
+
+    X509_STORE_add_cert(SSL_CTX_get_cert_store(context), stage.sandbox_cas[trusted].certificate);
+    X509_VERIFY_PARAM_set1_ip_asc(SSL_CTX_get0_param(context), SECURE_HOST);
+    SSL_CTX_set_verify(context, SSL_VERIFY_PEER, NULL);
+    start_tls(end, context);
+    return end;
+}
+
+struct end *stage_connect_securely(uint32_t sandbox)
+{
+    struct end *end = stage_connect_trusting(sandbox, sandbox);
+
+    cr_assert_eq(SSL_connect(end->tls), 1);
+    return end;
+}
+
+struct end *stage_accept(void)
+{
+    return end_new(accept(stage.plain_origin, NULL, NULL));
+}
+
+struct end *stage_accept_securely(void)
+{
+    AUTO(authority) struct authority *authority = test_ca_authority(&stage.world_ca);
+    struct leaf leaf = test_leaf(authority, SECURE_HOST, time(NULL));
+    struct end *end = end_new(accept(stage.secure_origin, NULL, NULL));
+    SSL_CTX *context = SSL_CTX_new(TLS_server_method());
+
+    SSL_CTX_use_cert_and_key(context, leaf.certificate, leaf.key, NULL, 1);
+    SSL_CTX_set_num_tickets(context, 0);
+    start_tls(end, context);
+    cr_assert_eq(SSL_accept(end->tls), 1);
+    return end;
+}
+
+void stage_assert_nothing_dialled(void)
+{
+    struct pollfd origins[] = {{stage.plain_origin, POLLIN}, {stage.secure_origin, POLLIN}};
+
+    cr_assert_eq(poll(origins, ARRAY_SIZE(origins), 0), 0);
+}
+
+const struct audit_event *stage_expect_event(enum event_kind kind, enum event_action action,
+                                             enum reason reason)
+{
+    static struct audit_event event;
+    const struct event_facts *facts = &event.facts;
+    struct message message;
+
+    cr_assert_eq(message_receive(stage.events[0], &message, &stage.storage, 0), 0);
+    cr_assert(audit_event_from_message(&message, &event));
+    cr_assert(facts->kind == kind && facts->action == action && facts->reason == reason,
+              "expected %d %d %s, got %d %d %s (%.*s)", kind, action, reason_word(reason),
+              facts->kind, facts->action, reason_word(facts->reason),
+              SLICE_ARGS(event.text[EVENT_DETAIL]));
+
+    for (size_t i = 0; i < EVENT_TEXT_COUNT; i++)
+        cr_assert_lt(slice_find(event.text[i], SLICE(STAGE_SECRET)), 0);
+    return &event;
+}
+
+void stage_assert_no_event(void)
+{
+    cr_assert_eq(poll(&(struct pollfd){stage.events[0], POLLIN}, 1, 0), 0);
+}
+
+void stage_jam_events(void)
+{
+    while (send(stage.events[1], "", 1, MSG_DONTWAIT) > 0)
+        continue;
+}

@@ -1,0 +1,65 @@
+/*
+ * A real proxy process in network namespaces of the test's own, with the test as its agent,
+ * exporter, sandboxes and origins. Every step blocks, and fails the test if it cannot be done.
+ */
+#pragma once
+
+#include <criterion/criterion.h>
+
+#include "proxy/limits.h"
+#include "tests/unit/proxy/end.h"
+#include "userspace/ipc/audit_event.h"
+#include "userspace/ipc/calls.h"
+
+/* Hosts are addresses, so that nothing is looked up. All are allowed, but for the path /denied. */
+#define PLAIN_HOST "198.51.100.1"
+#define SECURE_HOST "198.51.100.2" /* with a credential, which only sandbox 1 has been given */
+#define CLOSED_HOST "198.51.100.3"
+#define SILENT_HOST "198.51.100.4"
+
+#define STAGE_PLACEHOLDER "placeholder_0123456789"
+#define STAGE_SECRET "the-real-secret"
+
+#define HEAD_OF(method, host, path) method " " path " HTTP/1.1\r\nHost: " host "\r\n"
+#define GET(path) HEAD_OF("GET", PLAIN_HOST, path)
+#define POST(path) HEAD_OF("POST", PLAIN_HOST, path)
+#define CHUNKED "Transfer-Encoding: chunked\r\n\r\n"
+#define OK_LINE "HTTP/1.1 200 OK\r\n"
+#define OK OK_LINE "Content-Length: 2\r\n\r\nok"
+
+/* A suite's `init`, with the default limits; and its `fini`, which fails if the proxy has leaked.
+ */
+void stage_start(void);
+void stage_stop(void);
+
+/* The proxy can have only so many descriptors, unless that is 0. */
+void stage_start_with(const struct proxy_limits *limits, int descriptors);
+
+/* Gives the reply's number. */
+int stage_call(const struct message *call);
+
+/* Stops the proxy, so that it later finds all at once what has happened meanwhile. */
+void stage_pause(void);
+void stage_resume(void);
+
+/* stage_call() in two halves, for a proxy that is paused. */
+void stage_send(const struct message *call);
+int stage_reply(void);
+
+struct end *stage_connect(uint32_t sandbox);
+struct end *stage_connect_securely(uint32_t sandbox);
+
+/* Not yet through its handshake, and trusting the CA of `trusted`. */
+struct end *stage_connect_trusting(uint32_t sandbox, uint32_t trusted);
+
+struct end *stage_accept(void);
+struct end *stage_accept_securely(void);
+void stage_assert_nothing_dialled(void);
+
+/* The next event must be this. It lasts until the next call. */
+const struct audit_event *stage_expect_event(enum event_kind kind, enum event_action action,
+                                             enum reason reason);
+void stage_assert_no_event(void);
+
+/* Leaves the proxy no room for another event, until it is stopped. */
+void stage_jam_events(void);
