@@ -197,7 +197,11 @@ void stage_stop(void)
     for (size_t id = 1; id <= SANDBOX_COUNT; id++)
         test_ca_release(&stage.sandbox_cas[id]);
 
-    cr_assert_eq(status, 0, "the proxy ended with wait status %#x", status);
+    /* Criterion counts no assertion that fails in a `fini`, but it does count a crash. */
+    if (status != 0) {
+        cr_log_error("the proxy ended with wait status %#x", status);
+        abort();
+    }
 }
 
 void stage_pause(void)
