@@ -5,6 +5,7 @@
 #include "userspace/base/auto.h"
 
 #define NAME_MAX_SIZE 256
+#define WORD_LEAST_SIZE 3
 
 /* These count at the end of a longer word too, as in PGPASSWORD. */
 static const char *const secret_endings[] = {
@@ -140,7 +141,8 @@ bool clue_names_secret(struct slice name)
 
     name = decode_name(name, decoded);
     for (struct slice word = take_word(&name); word.size > 0; word = take_word(&name)) {
-        found = found || has_secret_ending(word) || is_listed(word, secret_words);
+        if (!found && word.size >= WORD_LEAST_SIZE)
+            found = has_secret_ending(word) || is_listed(word, secret_words);
         last = word;
     }
     return found && !is_listed(last, harmless_words);
