@@ -170,5 +170,5 @@ int exporter_main(int argc, char **argv)
     if (service.exporter)
         exporter_free(service.exporter);
     confine_prepare_exit();
-    return err == -EPIPE || err == -ECONNRESET ? EXIT_SUCCESS : EXIT_FAILURE;
+    return err == -EPIPE ? EXIT_SUCCESS : EXIT_FAILURE;
 }

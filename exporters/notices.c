@@ -1,17 +1,18 @@
 #include "exporters/notices.h"
 
+#include "userspace/base/address.h"
 #include "userspace/base/clock.h"
 #include "userspace/base/random.h"
 #include "userspace/base/table.h"
 
 #define ATTEMPT_NANOSECONDS (5 * NANOSECONDS_PER_SECOND)
 
+/* An attempt has each step at most once, but any number of lookups: resolvers ask again. */
 enum attempt_step {
-    STEP_CONNECT = 1,
-    STEP_REQUEST = 2,
-    STEP_LOOKUP_A = 4,
-    STEP_LOOKUP_AAAA = 8,
-    STEP_LOOKUP_OTHER = 16,
+    STEP_LOOKUP = 0,
+    STEP_CONNECT_V4 = 1,
+    STEP_CONNECT_V6 = 2,
+    STEP_REQUEST = 4,
 };
 
 /* Keyed, so that a sandbox cannot make one denial pass for another. */
@@ -70,15 +71,22 @@ static bool is_failure(const struct audit_event *event)
            reason != REASON_CLIENT_GONE && reason != REASON_SEARCH_EXPANSION;
 }
 
-static bool queue_gap(struct notices *notices, uint64_t count, const char *detail)
+static bool queue_gap(struct notices *notices, struct event_facts facts, const char *detail)
 {
     struct audit_event gap = {
         .sandbox = notices->sandbox,
-        .facts = {.kind = EVENT_GAP, .time = clock_now(), .count = count},
+        .facts = facts,
         .text[EVENT_DETAIL] = slice_of(detail),
     };
 
+    gap.facts.kind = EVENT_GAP;
+    gap.facts.time = clock_now();
     return event_queue_push(notices->queue, &gap) == 0;
+}
+
+static bool tell_overflow(struct notices *notices, const char *detail)
+{
+    return queue_gap(notices, (struct event_facts){.cut = true}, detail);
 }
 
 void notices_consider(struct notices *notices, const struct audit_event *event)
@@ -99,7 +107,7 @@ void notices_consider(struct notices *notices, const struct audit_event *event)
 
     if (notices->told_count == NOTICES_MAX_DISTINCT)
         notices->has_overflowed =
-            queue_gap(notices, 0, "further denials are counted and recorded, but not shown");
+            tell_overflow(notices, "further denials are counted and recorded, but not shown");
     else if (event_queue_push(notices->queue, event) == 0)
         notices->told[notices->told_count++] = hash;
 }
@@ -107,19 +115,16 @@ void notices_consider(struct notices *notices, const struct audit_event *event)
 void notices_tell_gap(struct notices *notices, uint64_t count, const char *detail)
 {
     if (notices->gap_count < NOTICES_MAX_GAPS)
-        notices->gap_count += queue_gap(notices, count, detail);
+        notices->gap_count += queue_gap(notices, (struct event_facts){.count = count}, detail);
     else if (notices->gap_count == NOTICES_MAX_GAPS)
-        notices->gap_count += queue_gap(notices, 0, "further gaps are counted, but not shown");
+        notices->gap_count += tell_overflow(notices, "further gaps are counted, but not shown");
 }
 
 static enum attempt_step step_of(const struct audit_event *event)
 {
-    if (event->facts.kind != EVENT_DNS)
-        return event->facts.kind == EVENT_CONNECT ? STEP_CONNECT : STEP_REQUEST;
-    if (slice_equal(event->text[EVENT_METHOD], SLICE("A")))
-        return STEP_LOOKUP_A;
-    return slice_equal(event->text[EVENT_METHOD], SLICE("AAAA")) ? STEP_LOOKUP_AAAA
-                                                                 : STEP_LOOKUP_OTHER;
+    if (event->facts.kind == EVENT_CONNECT)
+        return address_is_v4(&event->facts.destination) ? STEP_CONNECT_V4 : STEP_CONNECT_V6;
+    return event->facts.kind == EVENT_DNS ? STEP_LOOKUP : STEP_REQUEST;
 }
 
 static bool are_close(uint64_t left, uint64_t right)
@@ -135,7 +140,7 @@ bool notices_start_attempt(struct notices *notices, const struct audit_event *ev
         .steps = step_of(event),
     };
 
-    for (size_t i = 0; latest.steps != STEP_CONNECT && i < NOTICES_RECENT_ATTEMPTS; i++) {
+    for (size_t i = 0; i < NOTICES_RECENT_ATTEMPTS; i++) {
         struct attempt *attempt = &notices->attempts[i];
 
         if (attempt->subject == latest.subject && !(attempt->steps & latest.steps) &&

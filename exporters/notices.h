@@ -3,6 +3,7 @@
 
 #include "exporters/event_queue.h"
 
+/* Past either limit comes one EVENT_GAP with `cut` set: notices are missing, but no event is. */
 #define NOTICES_MAX_DISTINCT 256
 #define NOTICES_MAX_GAPS 16
 #define NOTICES_RECENT_ATTEMPTS 64
@@ -34,5 +35,5 @@ void notices_consider(struct notices *notices, const struct audit_event *event);
 /* `count` is 0 if it is not known. */
 void notices_tell_gap(struct notices *notices, uint64_t count, const char *detail);
 
-/* False for a denial that goes with a recent one: AAAA after A, or a 403 after its connect. */
+/* False if it goes with a recent denial: AAAA after A, IPv4 after IPv6, a 403 after its connect. */
 bool notices_start_attempt(struct notices *notices, const struct audit_event *event);

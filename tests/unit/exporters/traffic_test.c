@@ -1,6 +1,7 @@
 #include "exporters/traffic.h"
 
 #include "tests/unit/exporters/desk.h"
+#include "userspace/base/clock.h"
 
 DESK_SUITE(export_traffic);
 
@@ -159,7 +160,7 @@ Test(export_traffic, an_intent_that_is_written_early_still_counts_once)
     cr_assert_eq(desk.summary.credentials_lent, TRAFFIC_MAX_INTENTS + 1);
 }
 
-Test(export_traffic, the_lookups_of_a_name_are_one_notice_and_one_denial_each_time)
+Test(export_traffic, the_lookups_of_a_name_are_one_notice_and_one_denial)
 {
     for (int attempt = 0; attempt < 3; attempt++) {
         look_up("a.test.corp.test", "A", REASON_SEARCH_EXPANSION, "");
@@ -169,8 +170,35 @@ Test(export_traffic, the_lookups_of_a_name_are_one_notice_and_one_denial_each_ti
 
     cr_assert_eq(desk_remove(), 0);
     cr_assert_eq(desk_notice_count(), 1);
-    cr_assert_eq(desk.summary.denials, 3);
+    cr_assert_eq(desk.summary.denials, 1);
     cr_assert_eq(json_array_size(desk_events("dns.query")), 9);
+}
+
+Test(export_traffic, a_lookup_by_another_process_or_much_later_is_another_denial)
+{
+    struct audit_event event = desk_event(EVENT_DNS, "bad.test", REASON_HOST_NOT_ALLOWED);
+
+    desk_send(event);
+    event.facts.actor.key.pid++;
+    desk_send(event);
+    event.facts.time += 60 * NANOSECONDS_PER_SECOND;
+    desk_send(event);
+
+    cr_assert_eq(desk_remove(), 0);
+    cr_assert_eq(desk.summary.denials, 3);
+}
+
+Test(export_traffic, trying_both_ip_versions_of_a_host_is_one_denial)
+{
+    look_up("db.test", "A", REASON_ALLOWED, "A 60 198.51.100.9\nAAAA 60 2001:db8::9\n");
+    for (int attempt = 0; attempt < 2; attempt++) {
+        refuse_packet("2001:db8::9", 22, IPPROTO_TCP);
+        refuse_packet("198.51.100.9", 22, IPPROTO_TCP);
+    }
+
+    cr_assert_eq(desk_remove(), 0);
+    cr_assert_eq(desk_notice_count(), 1);
+    cr_assert_eq(desk.summary.denials, 2);
 }
 
 Test(export_traffic, a_denied_connect_and_its_403_are_one)
@@ -210,5 +238,6 @@ Test(export_traffic, notices_stop_at_their_limit_and_say_so)
     cr_assert_eq(desk_remove(), 0);
     cr_assert_eq(desk_notice_count(), NOTICES_MAX_DISTINCT + 1);
     cr_assert_eq(desk_notice(NOTICES_MAX_DISTINCT)->facts.kind, EVENT_GAP);
+    cr_assert(desk_notice(NOTICES_MAX_DISTINCT)->facts.cut);
     cr_assert_eq(desk.summary.denials, 2 * NOTICES_MAX_DISTINCT);
 }
