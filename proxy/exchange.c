@@ -79,14 +79,13 @@ static void record(struct exchange *exchange)
 
 static void record_foreign_credential(const struct exchange *exchange)
 {
-    static const char *const fates[] = {
-        [FOREIGN_REPLACE] = "replaced", [FOREIGN_DENY] = "refused", [FOREIGN_PASS] = "passed"};
     const struct ruling *ruling = &exchange->ruling;
     AUTO_BUFFER struct buffer detail = BUFFER(EVENT_TEXT_MAX_SIZE);
     struct outcome finding = ruling->outcome;
 
+    const char *fate = ruling->loan.foreign_passed ? "passed" : "replaced";
     buffer_format(&detail, "%s: %s", ruling->loan.foreign,
-                  fates[ruling->entry->credential->foreign]);
+                  finding.action == EVENT_DENIED ? "refused" : fate);
     finding.reason = REASON_FOREIGN_CREDENTIAL;
     finding.detail = buffer_string(&detail);
     send_event(exchange, EVENT_FOREIGN_CREDENTIAL, &finding);
@@ -348,6 +347,7 @@ void exchange_start(struct visit *visit, struct http_stream *client, const struc
 {
     struct exchange *exchange = malloc(sizeof(*exchange));
     if (!exchange) {
+        recorder_count_lost(visit->tenant->recorder, 1);
         client->type->close(client);
         return;
     }

@@ -161,8 +161,10 @@ static bool survey_field(struct survey *survey, const struct http_field *field, 
     }
 
     loan->foreign = place->header;
-    if (kind == CLAIM_FOREIGN && survey->credential->foreign == FOREIGN_PASS)
+    if (kind == CLAIM_FOREIGN && survey->credential->foreign == FOREIGN_PASS) {
+        loan->foreign_passed = true;
         return true;
+    }
 
     place->replaced = place->replaced ? place->replaced : field;
     survey->has_replaced = true;

@@ -19,6 +19,7 @@ struct loan {
     struct http_fields fields; /* to send in place of the request's */
     bool lent;                 /* they hold the secret */
     const char *foreign;       /* the header that held a credential of the sandbox's own, or NULL */
+    bool foreign_passed;
 
     char *values[LOAN_USUAL_HEADERS];
 };

@@ -113,12 +113,13 @@ static void lend(struct ruling *ruling, const struct tenant *tenant,
     const struct credential *credential = ruling->entry->credential;
     struct loan *loan = &ruling->loan;
 
-    /* Without TLS there is no certificate to say who would get it. */
-    enum reason reason =
-        ruling->destination.protocol == PROTOCOL_HTTPS
-            ? loan_make(loan, credential, tenant_binding(tenant, credential), request)
-            : REASON_CREDENTIAL_UNAVAILABLE;
+    if (ruling->destination.protocol != PROTOCOL_HTTPS) {
+        ruling->outcome.reason = REASON_CREDENTIAL_UNAVAILABLE;
+        ruling->outcome.detail = "it is lent only over HTTPS, where the origin is verified";
+        return;
+    }
 
+    enum reason reason = loan_make(loan, credential, tenant_binding(tenant, credential), request);
     if (reason == REASON_FOREIGN_CREDENTIAL)
         deny(ruling, reason, loan->foreign);
     else

@@ -9,6 +9,7 @@ struct h1_origin {
     struct wire *wire;
     struct h1_reader reader;
     bool chunked;
+    bool is_last_request;
     bool request_ended;
     h1_origin_done *done;
     void *context;
@@ -31,12 +32,26 @@ static size_t origin_room(struct http_stream *stream)
     return wire_room(origin_of(stream)->wire);
 }
 
+static struct slice hop_fields(bool accepts_trailers, bool is_last)
+{
+    if (accepts_trailers)
+        return is_last ? SLICE("TE: trailers\r\nConnection: TE, close\r\n")
+                       : SLICE("TE: trailers\r\nConnection: TE\r\n");
+
+    return is_last ? SLICE("Connection: close\r\n") : SLICE("");
+}
+
 static void write_head(struct h1_origin *origin, const struct http_head *head)
 {
     bool is_head = slice_equal(head->method, SLICE("HEAD"));
 
     h1_reader_start(&origin->reader, is_head ? H1_RESPONSE_TO_HEAD : H1_RESPONSE);
     origin->chunked = head->has_body && head->length == HTTP_NO_LENGTH;
+
+    /* Some servers ignore such a body, and would then read it as a request that nobody judged. */
+    origin->is_last_request =
+        head->has_body && (is_head || slice_equal(head->method, SLICE("GET")) ||
+                           slice_equal(head->method, SLICE("OPTIONS")));
 
     wire_write(origin->wire, head->method);
     wire_write(origin->wire, SLICE(" "));
@@ -45,8 +60,7 @@ static void write_head(struct h1_origin *origin, const struct http_head *head)
     wire_write(origin->wire, head->authority);
     wire_write(origin->wire, SLICE("\r\n"));
     h1_write_fields(origin->wire, head, origin->chunked,
-                    head->accepts_trailers ? SLICE("TE: trailers\r\nConnection: TE\r\n")
-                                           : SLICE(""));
+                    hop_fields(head->accepts_trailers, origin->is_last_request));
 }
 
 static void origin_write(struct http_stream *stream, const struct http_piece *piece)
@@ -70,8 +84,8 @@ static unsigned reusable_ms(struct h1_origin *origin)
 {
     const struct h1_head *response = &origin->reader.parsed;
 
-    if (!origin->request_ended || origin->reader.state != H1_COMPLETE || !response->keep_alive ||
-        wire_flush(origin->wire) < 0)
+    if (origin->is_last_request || !origin->request_ended || origin->reader.state != H1_COMPLETE ||
+        !response->keep_alive || wire_flush(origin->wire) < 0)
         return 0;
     if (response->idle_seconds < 0 || response->idle_seconds > UINT_MAX / MILLISECONDS_PER_SECOND)
         return UINT_MAX;

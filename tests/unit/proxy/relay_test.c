@@ -348,8 +348,7 @@ Test(pool, repeats_a_read_that_crossed_a_close_once)
 
 Test(pool, never_repeats_what_may_have_had_an_effect)
 {
-    const char *const requests[] = {POST("/") "\r\n", GET("/") "X-HTTP-Method: DELETE\r\n\r\n",
-                                    GET("/") "Content-Length: 1\r\n\r\nz"};
+    const char *const requests[] = {POST("/") "\r\n", GET("/") "X-HTTP-Method: DELETE\r\n\r\n"};
 
     for (size_t i = 0; i < ARRAY_SIZE(requests); i++) {
         warm_up();
@@ -370,4 +369,20 @@ Test(pool, drops_an_origin_that_sends_more_than_its_response)
     warm_up();
     end_send(origin, OK);
     end_expect_close(origin);
+}
+
+Test(pool, ends_a_connection_after_a_read_with_a_body_and_does_not_repeat_it)
+{
+    warm_up();
+    end_send(client, GET("/") "Content-Length: 1\r\n\r\nz");
+    end_expect(origin, GET("/") "Content-Length: 1\r\n" CLOSE "\r\nz");
+    pass(origin, client, OK);
+    end_expect_close(origin);
+
+    warm_up();
+    end_send(client, GET("/") "Content-Length: 1\r\n\r\nz");
+    end_expect(origin, GET("/") "Content-Length: 1\r\n" CLOSE "\r\nz");
+    end_close(origin);
+    end_expect_refusal(client, REASON_ORIGIN_FAILED);
+    stage_assert_nothing_dialled();
 }

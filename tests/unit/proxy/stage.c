@@ -16,6 +16,7 @@
 
 #define PROXY_VARIABLE "KEYWEIR_TEST_PROXY"
 #define PORT 8080
+#define ENCRYPTED_CLIENT_HELLO 0xfe0d
 #define SANDBOX_COUNT 2
 #define CHANNEL_CAPACITY (1024 * 1024)
 
@@ -237,6 +238,16 @@ static void start_tls(struct end *end, SSL_CTX *context)
     SSL_CTX_free(context);
 }
 
+static int add_grease(SSL *session, unsigned type, const unsigned char **bytes, size_t *size,
+                      int *alert, void *unused)
+{
+    static const unsigned char noise[200] = {0, 0, 1, 0, 1};
+
+    *bytes = noise;
+    *size = sizeof(noise);
+    return 1;
+}
+
 struct end *stage_connect_trusting(uint32_t sandbox, uint32_t trusted)
 {
     struct end *end = connect_to(sandbox, SECURE_HOST);
@@ -244,6 +255,8 @@ struct end *stage_connect_trusting(uint32_t sandbox, uint32_t trusted)
 
     X509_STORE_add_cert(SSL_CTX_get_cert_store(context), stage.sandbox_cas[trusted].certificate);
     X509_VERIFY_PARAM_set1_ip_asc(SSL_CTX_get0_param(context), SECURE_HOST);
+    cr_assert(SSL_CTX_add_client_custom_ext(context, ENCRYPTED_CLIENT_HELLO, add_grease, NULL, NULL,
+                                            NULL, NULL));
     SSL_CTX_set_verify(context, SSL_VERIFY_PEER, NULL);
     start_tls(end, context);
     return end;

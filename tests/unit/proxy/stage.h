@@ -49,7 +49,7 @@ int stage_reply(void);
 struct end *stage_connect(uint32_t sandbox);
 struct end *stage_connect_securely(uint32_t sandbox);
 
-/* Not yet through its handshake, and trusting the CA of `trusted`. */
+/* Not yet through its handshake, and trusting the CA of `trusted`. Like Chromium, it feigns ECH. */
 struct end *stage_connect_trusting(uint32_t sandbox, uint32_t trusted);
 
 struct end *stage_accept(void);
