@@ -1,5 +1,6 @@
 #include "exporters/main.h"
 
+#include <jansson.h>
 #include <linux/bpf.h>
 #include <seccomp.h>
 #include <signal.h>
@@ -28,6 +29,8 @@ static int confine(int audit, struct diag *diag)
         {SCMP_SYS(ftruncate), audit},
     };
 
+    /* jansson would open /dev/urandom at its first use. */
+    json_object_seed(0);
     return confine_process(calls, ARRAY_SIZE(calls) - (audit < 0), diag);
 }
 

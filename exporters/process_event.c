@@ -17,6 +17,7 @@ struct exec_texts {
     struct buffer path;
     struct buffer folder;
     struct buffer filename;
+    struct buffer script;
     struct buffer argv;
     struct buffer command_line;
 };
@@ -26,6 +27,7 @@ static void exec_texts_free(struct exec_texts *texts)
     buffer_free(&texts->path);
     buffer_free(&texts->folder);
     buffer_free(&texts->filename);
+    buffer_free(&texts->script);
     buffer_free(&texts->argv);
     buffer_free(&texts->command_line);
 }
@@ -80,12 +82,24 @@ static bool is_script(const struct record *record)
     for (size_t i = 0; i < ARRAY_SIZE(arguments); i++)
         slice_cut(&rest, '\0', &arguments[i]);
 
-    return filename.size > 0 &&
-           !slice_equal(record_base_name(arguments[0]), record_base_name(filename)) &&
+    return filename.size > 0 && slice_find(arguments[0], SLICE("/")) >= 0 &&
+           !slice_equal(arguments[0], filename) &&
            (slice_equal(arguments[1], filename) || slice_equal(arguments[2], filename));
 }
 
-static struct program read_program(const struct record *record, struct exec_texts *texts)
+/* After "#!/usr/bin/env node" the script passes to the program that env runs in its own place. */
+static struct slice script_left_by_env(struct process_table *processes, const struct actor *actor)
+{
+    const struct program *replaced = process_table_find_replaced(processes, actor);
+    struct slice rest = replaced ? replaced->command_line : SLICE("");
+    struct slice interpreter;
+
+    slice_cut(&rest, ' ', &interpreter);
+    return replaced && slice_ends_with(interpreter, SLICE("/env")) ? replaced->script : SLICE("");
+}
+
+static struct program read_program(struct process_table *processes, const struct record *record,
+                                   struct exec_texts *texts)
 {
     struct slice given = record->paths[0].name;
     bool is_nameless = given.size == 0 || slice_starts_with(given, SLICE("/dev/fd/")) ||
@@ -94,13 +108,16 @@ static struct program read_program(const struct record *record, struct exec_text
     record_join_path(&texts->path, (struct path_parts){.walked = record->executable});
     record_join_path(&texts->folder, (struct path_parts){.walked = record->paths[0].walked});
     record_join_path(&texts->filename, record->paths[0]);
+    buffer_append(&texts->script, is_script(record)
+                                      ? buffer_slice(&texts->filename)
+                                      : script_left_by_env(processes, &record->header.actor));
     redact(&texts->argv, record->argv, REDACT_ARGV);
     join_arguments(&texts->command_line, buffer_slice(&texts->argv));
 
     return (struct program){
         .name = record_base_name(is_nameless ? buffer_slice(&texts->path) : given),
         .path = buffer_slice(&texts->path),
-        .script = is_script(record) ? buffer_slice(&texts->filename) : SLICE(""),
+        .script = buffer_slice(&texts->script),
         .command_line = buffer_slice(&texts->command_line),
         .command_line_cut = record->header.flags & RECORD_ARGV_CUT,
         .path_cut = record->header.flags & RECORD_PATH_CUT,
@@ -126,10 +143,11 @@ void process_event_write_exec(struct trail *trail, const struct record *record)
         .path = BUFFER(JOINED_PATH_SIZE),
         .folder = BUFFER(JOINED_PATH_SIZE),
         .filename = BUFFER(JOINED_PATH_SIZE),
+        .script = BUFFER(JOINED_PATH_SIZE),
         .argv = BUFFER(REDACT_RESULT_SIZE),
         .command_line = BUFFER(REDACT_RESULT_SIZE * QUOTING_GROWTH),
     };
-    const struct program program = read_program(record, &texts);
+    const struct program program = read_program(&trail->processes, record, &texts);
     const struct ocsf_heading heading = {
         .code = "process.exec",
         .class = OCSF_PROCESS,

@@ -135,9 +135,16 @@ static void add(struct process_table *table, const struct actor *actor, const st
     trim(table);
 }
 
-static void mark_ended(struct process_table *table, const struct process_key *key)
+static struct process_entry *find_replaced(struct process_table *table, const struct actor *actor)
 {
-    struct process_entry *entry = find_entry(table, key);
+    struct process_key key = actor->key;
+
+    key.generation--;
+    return find_entry(table, &key);
+}
+
+static void mark_ended(struct process_table *table, struct process_entry *entry)
+{
     if (!entry)
         return;
 
@@ -156,16 +163,13 @@ void process_table_fork(struct process_table *table, const struct actor *child,
 void process_table_exec(struct process_table *table, const struct actor *actor,
                         const struct actor *parent, const struct program *program)
 {
-    struct process_key replaced = actor->key;
-
-    replaced.generation--;
-    mark_ended(table, &replaced);
+    mark_ended(table, find_replaced(table, actor));
     add(table, actor, parent, program_new(table, program));
 }
 
 void process_table_exit(struct process_table *table, const struct actor *actor)
 {
-    mark_ended(table, &actor->key);
+    mark_ended(table, find_entry(table, &actor->key));
 }
 
 struct lineage process_table_find(struct process_table *table, const struct actor *actor)
@@ -182,6 +186,14 @@ struct lineage process_table_find(struct process_table *table, const struct acto
     lineage.parent.actor = entry->parent;
     lineage.parent.program = entry->parent_program ? &entry->parent_program->program : NULL;
     return lineage;
+}
+
+const struct program *process_table_find_replaced(struct process_table *table,
+                                                  const struct actor *actor)
+{
+    const struct process_entry *entry = find_replaced(table, actor);
+
+    return entry && entry->program ? &entry->program->program : NULL;
 }
 
 void process_table_clear(struct process_table *table)

@@ -56,4 +56,8 @@ void process_table_exit(struct process_table *table, const struct actor *actor);
 
 struct lineage process_table_find(struct process_table *table, const struct actor *actor);
 
+/* What the process ran before the exec that gave it this key, or NULL. */
+const struct program *process_table_find_replaced(struct process_table *table,
+                                                  const struct actor *actor);
+
 void process_table_clear(struct process_table *table);

@@ -39,6 +39,17 @@ def test_a_script_is_shown_with_its_interpreter(lab):
     assert events.one("process.exec", process__name="cat").at("process.xattributes") is None
 
 
+def test_a_script_is_found_behind_env_and_under_its_interpreters_name(lab):
+    lab.write("tool", "#!/usr/bin/env sh\n: > by-env\nexec /bin/true\n", mode=0o755)
+    lab.write("sh", "#!/bin/sh\n: > by-namesake\n", mode=0o755)
+
+    events = lab.run("./tool; ./sh").ok().events
+
+    scripts = events.where("file.create").values("actor.process.xattributes.script")
+    assert scripts == [f"{lab.workspace}/tool", f"{lab.workspace}/sh"]
+    assert events.one("process.exec", process__name="true").at("process.xattributes") is None
+
+
 def test_an_exit_has_its_status_or_its_signal(lab):
     result = lab.run("/bin/false; sh -c 'kill -TERM $$'; (exit 5); exit 7")
 
