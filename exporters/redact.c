@@ -134,8 +134,7 @@ static bool starts_plain_argument(const struct scan *scan, struct span name)
     return follows_equals || byte_at(scan, name.start - 1) == '\0';
 }
 
-/* The value at `start`: the rest of the argument or the quotation that the name began, or a word.
- */
+/* The rest of the argument or the quotation that the name began, or else the word at `start`. */
 static struct span find_value(const struct scan *scan, struct span name, size_t start)
 {
     const char quote[] = {byte_at(scan, name.start - 1), '\0'};
