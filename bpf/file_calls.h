@@ -84,53 +84,9 @@ static const struct file_call file_calls[] = {
 #undef NO
 #undef CWD
 
-#ifdef __TARGET_ARCH_x86_64
-#define TS_COMPAT 0x2
-
-static __always_inline __u64 call_number(struct pt_regs *registers)
+/* NULL unless the call can change a file. */
+static __always_inline const struct file_call *file_call_find(__u64 number)
 {
-    return registers->orig_ax;
-}
-
-static __always_inline void call_arguments(struct pt_regs *registers, __u64 *arguments)
-{
-    arguments[0] = registers->di;
-    arguments[1] = registers->si;
-    arguments[2] = registers->dx;
-    arguments[3] = registers->r10;
-}
-
-static __always_inline bool call_is_32_bit(struct task_struct *task)
-{
-    return task->thread_info.status & TS_COMPAT;
-}
-#else
-#define TIF_32BIT 22
-
-static __always_inline __u64 call_number(struct pt_regs *registers)
-{
-    return (__u32)registers->syscallno;
-}
-
-static __always_inline void call_arguments(struct pt_regs *registers, __u64 *arguments)
-{
-    arguments[0] = registers->orig_x0;
-    arguments[1] = registers->regs[1];
-    arguments[2] = registers->regs[2];
-    arguments[3] = registers->regs[3];
-}
-
-static __always_inline bool call_is_32_bit(struct task_struct *task)
-{
-    return task->thread_info.flags & (1ul << TIF_32BIT);
-}
-#endif
-
-/* NULL unless the call that is returning can change a file. */
-static __always_inline const struct file_call *file_call_find(struct pt_regs *registers)
-{
-    __u64 number = call_number(registers);
-
     if (number >= sizeof(file_calls) / sizeof(file_calls[0]))
         return NULL;
     return file_calls[number].operation ? &file_calls[number] : NULL;

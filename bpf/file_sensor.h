@@ -96,23 +96,9 @@ static __always_inline __u32 open_operation(struct file **opened, __u64 flags)
     return mode & FMODE_WRITE ? FILE_OPEN_FOR_WRITE : 0;
 }
 
-SEC("tp_btf/sys_exit")
-int on_call_return(void **context)
+static __always_inline void sense_file_call(__u32 sandbox, const struct file_call *call,
+                                            const __u64 *arguments, long result)
 {
-    struct pt_regs *registers = context[0];
-    long result = (long)context[1];
-
-    /* This runs for every call on the machine, and the number is the cheapest thing to ask. */
-    const struct file_call *call = file_call_find(registers);
-    if (!call || result < 0)
-        return 0;
-
-    __u32 sandbox = current_sandbox();
-    if (!sandbox || call_is_32_bit(current_task()))
-        return 0;
-
-    __u64 arguments[CALL_ARGUMENTS];
-    call_arguments(registers, arguments);
     __u64 option = argument_at(arguments, call->option);
 
     __u32 operation = call->operation;
@@ -122,11 +108,11 @@ int on_call_return(void **context)
         operation = open_operation(&opened, open_flags(call, option));
     }
     if (!operation)
-        return 0;
+        return;
 
     struct draft *draft = draft_begin(DRAFT_FILE, RECORD_FILE, sandbox, sizeof(draft->file));
     if (!draft)
-        return 0;
+        return;
 
     struct file_record *record = &draft->file;
     bool removes_folder = operation == FILE_DELETE && (option & AT_REMOVEDIR);
@@ -142,5 +128,4 @@ int on_call_return(void **context)
         add_named_path(draft, &record->paths[1], arguments, call->other_folder, call->other_name);
     }
     draft_send(draft, RING_SHARE_FILES);
-    return 0;
 }

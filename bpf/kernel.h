@@ -127,6 +127,7 @@ struct task_struct {
 
 struct linux_binprm {
     const char *filename;
+    const char *interp;
 } RELOCATED;
 
 #if defined(__TARGET_ARCH_x86_64)

@@ -58,6 +58,9 @@ static __always_inline __u16 draft_add_filename(struct draft *draft, struct linu
     const char *filename = BPF_CORE_READ(program, filename);
     char *room = draft_room(draft, RECORD_PATH_SIZE);
 
+    if (BPF_CORE_READ(program, interp) != filename)
+        draft->header.flags |= RECORD_SCRIPT;
+
     return draft_took_string(
         draft, room ? bpf_probe_read_kernel_str(room, RECORD_PATH_SIZE, filename) : 0);
 }

@@ -19,6 +19,7 @@
     X(FOREIGN_CREDENTIAL, "foreign_credential", 403, "the request has a credential of its own") \
     X(SEARCH_EXPANSION, "search_expansion", 0, "an allowed name with a search domain added") \
     X(MALFORMED_PACKET, "malformed_packet", 0, "a packet that is cut, fragmented or wrapped") \
+    X(SOCKET_REFUSED, "socket_refused", 0, "raw, packet and vsock sockets are not available") \
     X(MALFORMED_REQUEST, "malformed_request", 400, "the request is not well formed") \
     X(REQUEST_TOO_LARGE, "request_too_large", 431, "the request's head is too large") \
     X(REQUEST_TIMEOUT, "request_timeout", 408, "no complete request came in time") \

@@ -107,6 +107,7 @@ enum record_kind {
 #define RECORD_PATH_ARGUMENT 4u /* a path came from the caller's memory, not from dentries */
 #define RECORD_UNLINKED 8u      /* the file has no name: deleted, O_TMPFILE or a memfd */
 #define RECORD_FOLDER 16u
+#define RECORD_SCRIPT 32u /* an exec whose filename is a script that the executable interprets */
 
 struct record_header {
     __u16 kind;
@@ -165,7 +166,7 @@ struct file_record {
 };
 _Static_assert(sizeof(struct file_record) == 72, "no hidden padding");
 
-/* A packet that tc refused. Frames that are not IP have a zero address and protocol. */
+/* A packet that tc refused, or a socket. Those and frames that are not IP have a zero address. */
 struct denial_record {
     struct record_header header;
     struct address destination;
