@@ -68,11 +68,12 @@ static void clear_if_dead(int folder, const char *name)
 
 static void clear_dead_runs(int folder)
 {
-    AUTO_FD int fd = openat(folder, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int fd = openat(folder, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     AUTO(listing) DIR *listing = fd < 0 ? NULL : fdopendir(fd);
-    if (!listing)
+    if (!listing) {
+        fd_close(&fd);
         return;
-    fd = -1;
+    }
 
     for (struct dirent *entry; (entry = readdir(listing));) {
         if (entry->d_name[0] != '.')

@@ -43,7 +43,7 @@ int view_add(struct view *view, const struct view_mount *mount)
 
 int view_grant(struct view *view, enum mount_kind kind, const char *given, const char *real)
 {
-    struct resolution inside;
+    struct resolution inside = {0};
 
     int err = view_add(view, &(struct view_mount){kind, real, real, "granted", .granted = true});
     if (err == 0)

@@ -1,0 +1,117 @@
+"""A run under a real shell in a real terminal, as tmux gives them."""
+
+import shlex
+from contextlib import closing
+
+import pytest
+
+from tests.lab import wait_until
+
+PROMPT = "ready>"
+
+FULL_SCREEN = """
+    import curses, socket
+
+    def main(screen):
+        key = "none"
+        while key != "q":
+            if key == "d":
+                socket.socket().connect_ex(("198.51.100.9", 22))
+            screen.erase()
+            screen.addstr(0, 0, "size %dx%d key %s" % (*screen.getmaxyx()[::-1], key))
+            key = screen.getkey()
+
+    curses.wrapper(main)
+"""
+
+
+class Terminal:
+    def __init__(self, lab):
+        self.lab = lab
+        self.socket = lab.folder / "tmux"
+        shell = f"PS1='{PROMPT}' HISTFILE=/dev/null exec bash --norc"
+        self.server = lab.spawn(["tmux", "-S", self.socket, "-f", "/dev/null", "-D"])
+        wait_until(self.socket.exists, "tmux to start")
+        self.tmux("new-session", "-d", "-x", "200", "-y", "40", "-c", lab.workspace, shell)
+        self.shows(PROMPT)
+
+    def tmux(self, *words):
+        return self.lab.spawn(["tmux", "-S", self.socket, *words]).wait().ok().stdout
+
+    def press(self, *keys):
+        self.tmux("send-keys", *keys)
+
+    def run(self, *command, then=""):
+        self.press(f"clear; {self.lab.binary} run -- {shlex.join(command)} {then}", "Enter")
+
+    def screen(self):
+        return self.tmux("capture-pane", "-p")
+
+    def shows(self, text):
+        wait_until(lambda: text in self.screen(), f"the screen to show {text!r}")
+
+    def close(self):
+        self.tmux("kill-server")
+
+
+@pytest.fixture
+def terminal(lab):
+    with closing(Terminal(lab)) as opened:
+        yield opened
+
+
+def test_a_full_screen_program_gets_keys_and_sizes_and_is_not_drawn_over(lab, terminal):
+    lab.write("app.py", FULL_SCREEN)
+    terminal.press("stty -g > ../before", "Enter")
+    terminal.run("python3", "app.py", then="; stty -g > ../after; echo ended $?")
+    terminal.shows("size 200x40 key none")
+
+    terminal.press("Up")
+    terminal.shows("key KEY_UP")
+    terminal.tmux("resize-window", "-x", "150", "-y", "30")
+    terminal.shows("size 150x30")
+    terminal.press("d")
+    terminal.shows("key d")
+    assert "denied" not in terminal.screen()
+
+    terminal.press("q")
+    terminal.shows("ended 0")
+    assert "\nkeyweir: 1 exec" in terminal.screen()
+    assert "denied a connection to 198.51.100.9:22" in terminal.screen()
+    assert (lab.folder / "after").read_text() == (lab.folder / "before").read_text()
+
+
+def test_the_keys_that_suspend_and_interrupt_work(terminal):
+    terminal.run("sh", "-c", "tty; read line; echo got $line; sleep 1000")
+    terminal.shows("/dev/pts/0")
+
+    terminal.press("C-z")
+    terminal.shows("Stopped")
+    terminal.press("fg; echo ended $?", "Enter")
+    terminal.press("word", "Enter")
+    terminal.shows("got word")
+
+    terminal.press("C-c")
+    terminal.shows("ended 130")
+
+
+def test_in_a_pipeline_it_gets_lines_and_their_end(terminal):
+    script = "test -t 0 && test ! -t 1 && echo piped && cat"
+    terminal.run("sh", "-c", script, then="| while read word; do echo got-$word; done; echo end-$?")
+    terminal.shows("got-piped")
+
+    terminal.press("word", "Enter")
+    terminal.shows("got-word")
+    terminal.press("C-d")
+    terminal.shows("end-0")
+
+
+def test_in_the_background_it_leaves_the_keyboard_alone(terminal):
+    terminal.run("sh", "-c", "echo up-$$; read line; echo got $line", then="&")
+    terminal.shows("up-2")
+    terminal.press("echo shell-$((1 + 1))", "Enter")
+    terminal.shows("shell-2")
+
+    terminal.press("fg", "Enter")
+    terminal.press("word", "Enter")
+    terminal.shows("got word")

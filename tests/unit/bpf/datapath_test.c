@@ -1,0 +1,355 @@
+/* The tc programs, through BPF_PROG_TEST_RUN. It attaches nothing, and no frame goes anywhere. */
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <criterion/criterion.h>
+#include <linux/pkt_cls.h>
+#include <string.h>
+
+#include "tests/unit/bpf/frame.h"
+#include "userspace/agent/datapath.h"
+#include "userspace/agent/link.h"
+
+#define SANDBOX 7
+#define NEIGHBOUR 8
+#define GATEWAY_INDEX 99
+
+static const struct family {
+    const char *guest;
+    const char *origin;
+    const char *alias;
+} families[] = {
+    {"203.0.113.2", "198.51.100.7", "240.0.0.7"},
+    {"2001:db8:1::2", "2001:db8::7", "100::7"},
+};
+
+#define FOR_EACH_FAMILY(family) \
+    for (const struct family *family = families; family < families + ARRAY_SIZE(families); family++)
+
+static const uint16_t ports[] = {443};
+
+/* A test run's packet arrives on the loopback interface. */
+static const struct datapath_entry entry = {SANDBOX, LOOPBACK_INDEX, ports, ARRAY_SIZE(ports)};
+
+static struct programs *programs;
+static struct ring_buffer *ring;
+static struct denial_record last_denial;
+
+static int keep_denial(void *context, void *record, size_t size)
+{
+    cr_assert_eq(size, sizeof(last_denial));
+    memcpy(&last_denial, record, size);
+    return 0;
+}
+
+static void load(void)
+{
+    struct diag diag;
+
+    if (geteuid() != 0) {
+        cr_assert_null(getenv("CI"), "loading BPF needs root");
+        cr_skip_test("loading BPF needs root");
+    }
+
+    cr_assert_eq(programs_load(2, &programs, &diag), 0, "%s", diag.text);
+    cr_assert_eq(datapath_add(programs, &entry), 0);
+    cr_assert_eq(bpf_map_update_elem(programs_map(programs, "gateway_link"), &(uint32_t){0},
+                                     &(uint32_t){GATEWAY_INDEX}, BPF_ANY),
+                 0);
+    ring = ring_buffer__new(programs_map(programs, "records"), keep_denial, NULL, NULL);
+    cr_assert_not_null(ring);
+}
+
+static void unload(void)
+{
+    ring_buffer__free(ring);
+    programs_free(programs);
+}
+
+TestSuite(datapath, .init = load, .fini = unload);
+
+static int run_from(const char *program, struct frame *frame, uint32_t came_from)
+{
+    struct __sk_buff context = {.ingress_ifindex = came_from};
+    struct frame input = *frame;
+    LIBBPF_OPTS(bpf_test_run_opts, test, .data_in = input.bytes, .data_size_in = input.size,
+                .data_out = frame->bytes, .data_size_out = sizeof(frame->bytes), .ctx_in = &context,
+                .ctx_size_in = sizeof(context));
+
+    cr_assert_eq(bpf_prog_test_run_opts(programs_program(programs, program), &test), 0);
+    frame->size = test.data_size_out;
+    return (int)test.retval;
+}
+
+static int send_out(struct frame *frame)
+{
+    return run_from("from_sandbox", frame, 0);
+}
+
+static struct frame syn(const struct family *family, uint16_t port)
+{
+    return frame_build(
+        &(struct segment){family->guest, family->origin, IPPROTO_TCP, 40000, port, TH_SYN, 1000});
+}
+
+static void assert_denied(enum reason reason)
+{
+    cr_assert_eq(ring_buffer__consume(ring), 1);
+    cr_assert_eq(last_denial.header.sandbox, SANDBOX);
+    cr_assert_eq(last_denial.reason, reason);
+}
+
+static void assert_reset(struct frame *frame, const struct family *family)
+{
+    cr_assert_eq(send_out(frame), TC_ACT_REDIRECT);
+
+    struct parsed reply = frame_parse(frame);
+    cr_assert_str_eq(reply.destination.text, family->guest);
+    cr_assert(reply.segment.flags & TH_RST);
+    cr_assert_eq(frame->bytes[5], 2, "it goes back to the sender's MAC");
+}
+
+static struct sandbox_state state_of(uint32_t sandbox)
+{
+    struct sandbox_state state;
+
+    cr_assert_eq(bpf_map_lookup_elem(programs_map(programs, "sandboxes"), &sandbox, &state), 0);
+    return state;
+}
+
+Test(datapath, an_allowed_port_goes_to_the_gateway_and_back)
+{
+    FOR_EACH_FAMILY(family) {
+        struct frame out = syn(family, 443);
+
+        cr_assert_eq(send_out(&out), TC_ACT_REDIRECT);
+        struct parsed sent = frame_parse(&out);
+        cr_assert_str_eq(sent.source.text, family->alias);
+        cr_assert_str_eq(sent.destination.text, family->origin);
+
+        struct frame back = frame_build(&(struct segment){
+            family->origin, family->alias, IPPROTO_TCP, 443, 40000, TH_ACK, .payload = "odd"});
+        cr_assert_eq(run_from("from_gateway", &back, 0), TC_ACT_REDIRECT);
+        struct parsed returned = frame_parse(&back);
+        cr_assert_str_eq(returned.destination.text, family->guest);
+        cr_assert_eq(back.bytes[5], 2);
+    }
+    cr_assert_eq(ring_buffer__consume(ring), 0);
+    cr_assert_eq(state_of(SANDBOX).flows, 2);
+}
+
+Test(datapath, another_port_is_reset_and_recorded)
+{
+    FOR_EACH_FAMILY(family) {
+        struct frame frame = syn(family, 22);
+
+        assert_reset(&frame, family);
+        struct parsed reply = frame_parse(&frame);
+        cr_assert_eq(reply.segment.acknowledged, 1001);
+        cr_assert_eq(reply.segment.source_port, 22);
+
+        assert_denied(REASON_PORT_NOT_ALLOWED);
+        struct address_text recorded = address_format(&last_denial.destination);
+        cr_assert_str_eq(recorded.text, family->origin);
+        cr_assert_eq(last_denial.port, 22);
+    }
+    cr_assert_eq(state_of(SANDBOX).flows, 0);
+}
+
+Test(datapath, a_segment_without_a_flow_is_reset_even_on_an_allowed_port)
+{
+    FOR_EACH_FAMILY(family) {
+        struct frame frame = frame_build(&(struct segment){
+            family->guest, family->origin, IPPROTO_TCP, 40000, 443, TH_ACK, 1, 5555, "data"});
+
+        assert_reset(&frame, family);
+        cr_assert_eq(frame_parse(&frame).segment.sequence, 5555);
+    }
+}
+
+Test(datapath, udp_is_unreachable_but_for_dns)
+{
+    FOR_EACH_FAMILY(family) {
+        struct segment datagram = {family->guest, family->origin,   IPPROTO_UDP, 40000,
+                                   443,           .payload = "quic"};
+        struct frame sent = frame_build(&datagram);
+        struct frame frame = sent;
+        bool v6 = family != families;
+
+        cr_assert_eq(send_out(&frame), TC_ACT_REDIRECT);
+        struct parsed reply = frame_parse(&frame);
+        cr_assert_str_eq(reply.destination.text, family->guest);
+        cr_assert_eq(reply.segment.protocol, v6 ? IPPROTO_ICMPV6 : IPPROTO_ICMP);
+        cr_assert_eq(reply.transport[0], v6 ? 1 : 3);
+        cr_assert_arr_eq(reply.transport + 8, sent.bytes + FRAME_IP_OFFSET, v6 ? 48 : 28);
+        assert_denied(REASON_PROTOCOL_NOT_ALLOWED);
+
+        /* As a device does when it finishes the original datagram's offloaded checksum. */
+        uint16_t finished = htons(~frame_sum(reply.transport, reply.transport_size, 0));
+        memcpy(frame.bytes + (reply.transport - frame.bytes) + 6, &finished, sizeof(finished));
+        frame_parse(&frame);
+
+        datagram.destination_port = 53;
+        frame = frame_build(&datagram);
+        cr_assert_eq(send_out(&frame), TC_ACT_REDIRECT);
+        reply = frame_parse(&frame);
+        cr_assert_str_eq(reply.source.text, family->alias);
+    }
+}
+
+Test(datapath, other_protocols_are_dropped_and_recorded)
+{
+    FOR_EACH_FAMILY(family) {
+        bool v6 = family != families;
+        const uint8_t protocols[] = {v6 ? IPPROTO_ICMPV6 : IPPROTO_ICMP,
+                                     IPPROTO_SCTP,
+                                     IPPROTO_GRE,
+                                     IPPROTO_UDPLITE,
+                                     IPPROTO_DSTOPTS,
+                                     IPPROTO_HOPOPTS};
+
+        for (size_t i = 0; i < ARRAY_SIZE(protocols); i++) {
+            struct frame frame = frame_build(&(struct segment){
+                family->guest, family->origin, protocols[i], .flags = v6 ? 128 : 8});
+
+            cr_assert_eq(send_out(&frame), TC_ACT_SHOT);
+            assert_denied(REASON_PROTOCOL_NOT_ALLOWED);
+        }
+    }
+}
+
+Test(datapath, a_packet_that_hides_its_ports_is_dropped)
+{
+    const struct {
+        const struct family *family;
+        size_t offset; /* in the frame */
+        uint8_t value;
+        enum reason reason;
+    } changes[] = {
+        {&families[0], FRAME_IP_OFFSET, 0x46, REASON_MALFORMED_PACKET},     /* IP options */
+        {&families[0], FRAME_IP_OFFSET + 6, 0x20, REASON_MALFORMED_PACKET}, /* more fragments */
+        {&families[0], FRAME_IP_OFFSET, 0x65, REASON_MALFORMED_PACKET},     /* the wrong version */
+        {&families[0], 12, 0x81, REASON_PROTOCOL_NOT_ALLOWED},              /* a VLAN tag */
+        {&families[1], FRAME_IP_OFFSET, 0x40, REASON_MALFORMED_PACKET},
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(changes); i++) {
+        struct frame frame = syn(changes[i].family, 443);
+
+        frame.bytes[changes[i].offset] = changes[i].value;
+        cr_assert_eq(send_out(&frame), TC_ACT_SHOT, "change %zu", i);
+        assert_denied(changes[i].reason);
+    }
+
+    struct frame cut = syn(families, 443);
+    cut.size--;
+    cr_assert_eq(send_out(&cut), TC_ACT_SHOT);
+    assert_denied(REASON_MALFORMED_PACKET);
+
+    struct frame mapped = syn(&(struct family){"2001:db8:1::2", "::ffff:198.51.100.7"}, 443);
+    cr_assert_eq(send_out(&mapped), TC_ACT_SHOT);
+    assert_denied(REASON_MALFORMED_PACKET);
+}
+
+Test(datapath, later_fragments_and_a_kernels_own_chatter_are_only_counted)
+{
+    const uint8_t router_solicitation = 133;
+    struct frame fragment = syn(families, 443);
+    struct frame chatter = frame_build(
+        &(struct segment){"fe80::2", "ff02::2", IPPROTO_ICMPV6, .flags = router_solicitation});
+
+    fragment.bytes[FRAME_IP_OFFSET + 7] = 1;
+    cr_assert_eq(send_out(&fragment), TC_ACT_SHOT);
+    cr_assert_eq(send_out(&chatter), TC_ACT_SHOT);
+    cr_assert_eq(ring_buffer__consume(ring), 0);
+    cr_assert_eq(state_of(SANDBOX).dropped_packets, 2);
+}
+
+Test(datapath, an_alias_is_no_destination)
+{
+    struct frame v4 = syn(&(struct family){"203.0.113.2", "240.0.0.8"}, 443);
+    struct frame v6 = syn(&(struct family){"2001:db8:1::2", "100::8"}, 443);
+
+    cr_assert_eq(send_out(&v4), TC_ACT_SHOT);
+    assert_denied(REASON_HOST_NOT_ALLOWED);
+    assert_reset(&v6, &families[1]);
+    assert_denied(REASON_HOST_NOT_ALLOWED);
+}
+
+Test(datapath, a_reused_interface_inherits_neither_ports_nor_flows)
+{
+    struct frame opened = syn(families, 443);
+    cr_assert_eq(send_out(&opened), TC_ACT_REDIRECT);
+
+    datapath_close(programs, &entry);
+    struct frame frame = syn(families, 443);
+    cr_assert_eq(send_out(&frame), TC_ACT_SHOT, "an interface with no row is closed");
+
+    cr_assert_eq(datapath_add(programs, &(struct datapath_entry){NEIGHBOUR, LOOPBACK_INDEX}), 0);
+    assert_reset(&frame, families);
+    frame = frame_build(
+        &(struct segment){families->guest, families->origin, IPPROTO_TCP, 40000, 443, TH_ACK});
+    assert_reset(&frame, families);
+}
+
+Test(datapath, nothing_comes_in_but_the_gateways_answer_to_a_flow)
+{
+    struct frame unasked = frame_build(
+        &(struct segment){families->origin, families->alias, IPPROTO_TCP, 443, 40000, TH_SYN});
+
+    cr_assert_eq(run_from("from_gateway", &unasked, 0), TC_ACT_SHOT);
+    cr_assert_eq(run_from("to_sandbox", &unasked, 0), TC_ACT_SHOT, "from the host");
+    cr_assert_eq(run_from("to_sandbox", &unasked, 5), TC_ACT_SHOT, "forwarded");
+    cr_assert_eq(run_from("to_sandbox", &unasked, GATEWAY_INDEX), TC_ACT_OK);
+}
+
+Test(datapath, a_sandbox_past_its_flow_quota_is_refused)
+{
+    struct sandbox_state state = state_of(SANDBOX);
+    struct frame last = syn(&families[0], 443);
+    struct frame too_many = syn(&families[1], 443);
+
+    state.flows = SANDBOX_MAX_FLOWS - 1;
+    cr_assert_eq(
+        bpf_map_update_elem(programs_map(programs, "sandboxes"), &entry.sandbox, &state, BPF_EXIST),
+        0);
+
+    cr_assert_eq(send_out(&last), TC_ACT_REDIRECT);
+    cr_assert_eq(ring_buffer__consume(ring), 0);
+    assert_reset(&too_many, &families[1]);
+    assert_denied(REASON_QUOTA_EXCEEDED);
+}
+
+Test(datapath, a_full_ring_counts_what_it_loses_and_still_refuses)
+{
+    const int attempts = 60000;
+
+    for (int i = 0; i < attempts; i++) {
+        struct frame frame = syn(families, 22);
+
+        if (send_out(&frame) != TC_ACT_REDIRECT || !(frame_parse(&frame).segment.flags & TH_RST))
+            cr_assert_fail("attempt %d was not reset", i);
+    }
+
+    uint64_t lost = state_of(SANDBOX).lost_records;
+    cr_assert_gt(lost, 0);
+    cr_assert_eq((uint64_t)ring_buffer__consume(ring) + lost, (uint64_t)attempts);
+}
+
+Test(datapath, a_closed_flow_leaves_the_table_by_itself_and_an_open_one_stays)
+{
+    struct frame open = syn(&families[1], 443);
+    struct frame closed = syn(families, 443);
+    struct frame reset = frame_build(
+        &(struct segment){families->guest, families->origin, IPPROTO_TCP, 40000, 443, TH_RST});
+    struct flow_key key;
+
+    cr_assert_eq(send_out(&open), TC_ACT_REDIRECT);
+    cr_assert_eq(send_out(&closed), TC_ACT_REDIRECT);
+    cr_assert_eq(send_out(&reset), TC_ACT_REDIRECT);
+
+    while (state_of(SANDBOX).flows == 2)
+        usleep(50000);
+    cr_assert_eq(state_of(SANDBOX).flows, 1);
+    cr_assert_eq(bpf_map_get_next_key(programs_map(programs, "flows"), NULL, &key), 0);
+    cr_assert_not(address_is_v4(&key.destination));
+}
