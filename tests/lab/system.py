@@ -47,6 +47,10 @@ def furnish(node: Namespace, etc: Path, home: Path) -> None:
         if name != "sudoers" or Path("/etc/sudoers").exists():
             mounts.append(_bind(etc / name, Path("/etc", name)))
 
+    # glibc asks a running nscd first, whatever nsswitch.conf says.
+    if Path("/run/nscd").is_dir():
+        mounts.append("mount --no-mtab -t tmpfs none /run/nscd")
+
     home.mkdir(parents=True)
     home.parent.chmod(0o755)
     os.chown(home, USER_ID, USER_ID)
