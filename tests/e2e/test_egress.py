@@ -173,9 +173,11 @@ def test_a_fragmented_datagram_is_dropped(lab, port):
     ids=["raw", "raw_with_header", "packet"],
 )
 def test_a_socket_that_could_forge_packets_cannot_be_made(lab, source):
-    endings, _ = attempt(lab, source)
+    endings, events = attempt(lab, source)
 
     assert endings == ["no-socket"] * 2
+    refusals = events.denied().where(status_code="socket_refused")
+    assert refusals.values("actor.process.file.path") == [PYTHON] * 2
 
 
 @pytest.mark.parametrize(

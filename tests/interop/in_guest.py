@@ -76,3 +76,12 @@ def test_execs_and_file_writes_are_recorded(lab: Lab) -> None:
         ("file.chmod", final),
         ("file.delete", final),
     ]
+
+
+def test_a_workspace_that_cannot_be_mapped_works_or_is_explained(lab: Lab) -> None:
+    """tmpfs has idmapped mounts only from Linux 6.3."""
+    lab.node.shell(f"mount -t tmpfs -o mode=755 workspace {lab.workspace}")
+
+    result = lab.run("echo text >file && cat file")
+
+    assert result.stdout == "text\n" or "cannot write to the workspace" in result.stderr
