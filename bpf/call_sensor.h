@@ -29,6 +29,7 @@ static __always_inline void call_arguments(struct pt_regs *registers, __u64 *arg
     arguments[1] = registers->si;
     arguments[2] = registers->dx;
     arguments[3] = registers->r10;
+    arguments[4] = registers->r8;
 }
 
 static __always_inline bool call_is_32_bit(struct task_struct *task)
@@ -49,6 +50,7 @@ static __always_inline void call_arguments(struct pt_regs *registers, __u64 *arg
     arguments[1] = registers->regs[1];
     arguments[2] = registers->regs[2];
     arguments[3] = registers->regs[3];
+    arguments[4] = registers->regs[4];
 }
 
 static __always_inline bool call_is_32_bit(struct task_struct *task)

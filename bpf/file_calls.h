@@ -11,7 +11,7 @@
 #define __NR_fchmodat2 452
 #endif
 
-#define CALL_ARGUMENTS 4
+#define CALL_ARGUMENTS 5
 
 /* These stand where the index of an argument would. */
 #define NO_ARGUMENT 0xff
@@ -30,7 +30,7 @@ struct file_call {
     __u8 name;
     __u8 other_folder;
     __u8 other_name;
-    __u8 option; /* the flags of an open or unlink, or the mode of a chmod */
+    __u8 option; /* the flags of an open, rename or unlink, or the mode of a chmod */
     __u8 operation;
     __u8 open_flags;
     __u8 flags; /* RECORD_* */
@@ -48,7 +48,7 @@ struct file_call {
     X(truncate,  CWD, 0,  NO,  NO, NO, FILE_TRUNCATE) \
     X(ftruncate, 0,   NO, NO,  NO, NO, FILE_TRUNCATE) \
     X(renameat,  0,   1,  2,   3,  NO, FILE_RENAME) \
-    X(renameat2, 0,   1,  2,   3,  NO, FILE_RENAME) \
+    X(renameat2, 0,   1,  2,   3,  4,  FILE_RENAME) \
     X(unlinkat,  0,   1,  NO,  NO, 2,  FILE_DELETE) \
     X(fchmod,    0,   NO, NO,  NO, 1,  FILE_CHMOD) \
     X(fchmodat,  0,   1,  NO,  NO, 2,  FILE_CHMOD) \

@@ -10,6 +10,7 @@
 #include "bpf/draft.h"
 #include "bpf/file_calls.h"
 
+#define RENAME_EXCHANGE 0x2
 #define OPEN_CHANGES (O_WRONLY | O_RDWR | O_CREAT | O_TRUNC)
 
 static __always_inline __u64 argument_at(const __u64 *arguments, __u64 index)
@@ -52,6 +53,9 @@ static __noinline void add_named_path(struct draft *draft, struct record_path *s
 
     char *room = draft_room(draft, RECORD_PATH_SIZE);
     if (room && name != NO_ARGUMENT) {
+        /* The file had a name, even if the folder that it was reached from has none. */
+        if (first != '\0')
+            draft->header.flags &= ~RECORD_UNLINKED;
         draft->header.flags |= RECORD_PATH_ARGUMENT;
         sizes->name_size =
             draft_took_string(draft, bpf_probe_read_user_str(room, RECORD_PATH_SIZE, string));
@@ -116,7 +120,9 @@ static __always_inline void sense_file_call(__u32 sandbox, const struct file_cal
 
     struct file_record *record = &draft->file;
     bool removes_folder = operation == FILE_DELETE && (option & AT_REMOVEDIR);
-    record->header.flags = call->flags | (removes_folder ? RECORD_FOLDER : 0);
+    bool swaps = operation == FILE_RENAME && (option & RENAME_EXCHANGE);
+    record->header.flags =
+        call->flags | (removes_folder ? RECORD_FOLDER : 0) | (swaps ? RECORD_EXCHANGED : 0);
     record->operation = operation;
     record->mode = operation == FILE_CHMOD ? option & ~S_IFMT & 0xffff : 0;
     __builtin_memset(record->paths, 0, sizeof(record->paths));

@@ -132,7 +132,7 @@ struct linux_binprm {
 
 #if defined(__TARGET_ARCH_x86_64)
 struct pt_regs {
-    unsigned long di, si, dx, r10, orig_ax;
+    unsigned long di, si, dx, r10, r8, orig_ax;
 } RELOCATED;
 #elif defined(__TARGET_ARCH_aarch64)
 struct pt_regs {

@@ -19,6 +19,9 @@
 #define GATEWAY_HTTP_PORT 80
 #define DNS_PORT 53
 
+/* How deep in the tree a sandbox's own cgroup may lie. Its children may go deeper. */
+#define CGROUP_MAX_LEVEL 16
+
 #define SANDBOX_MAX_FLOWS 32768
 #define PROCESS_NAME_SIZE 16
 #define RECORD_PATH_SIZE 4096
@@ -107,7 +110,8 @@ enum record_kind {
 #define RECORD_PATH_ARGUMENT 4u /* a path came from the caller's memory, not from dentries */
 #define RECORD_UNLINKED 8u      /* the file has no name: deleted, O_TMPFILE or a memfd */
 #define RECORD_FOLDER 16u
-#define RECORD_SCRIPT 32u /* an exec whose filename is a script that the executable interprets */
+#define RECORD_SCRIPT 32u    /* an exec whose filename is a script that the executable interprets */
+#define RECORD_EXCHANGED 64u /* a rename that swapped its two paths */
 
 struct record_header {
     __u16 kind;

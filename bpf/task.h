@@ -4,9 +4,6 @@
 
 #include "bpf/maps.h"
 
-/* How deep in the tree a sandbox's own cgroup may lie. Its children may go deeper. */
-#define CGROUP_MAX_LEVEL 16
-
 static __always_inline struct task_struct *current_task(void)
 {
     return (struct task_struct *)bpf_get_current_task_btf();
