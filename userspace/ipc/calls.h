@@ -90,6 +90,7 @@ struct sandbox_ending {
     uint32_t cause;
     int32_t wait_status;
     uint64_t cpu_microseconds;
+    uint64_t sensor_misses; /* times that the kernel skipped a preempted sensor, machine-wide */
 };
 
 struct sandbox_summary {
