@@ -11,13 +11,18 @@
 #define BLANKS " \t"
 #define QUOTES "\"'"
 #define WORD_ENDS " \t\r\n\"'`;&|<>)"
+#define AUTHORITY_ENDS "/ \t\r\n\""
+#define COMMAND_ENDS ";&|\n"
+#define SHELL_FLAGS "ceilux"
 #define BEARER_LEAST_SIZE 8
+#define GROUP_MAX_SIZE 10
 
 struct scan {
     struct slice text;
     enum redact_syntax syntax;
     size_t query;   /* where the first '?' is */
     bool in_script; /* the current argument follows a shell's -c */
+    bool after_set; /* it follows the `set` of `config set NAME VALUE` */
     bool *hidden;   /* for each byte */
 };
 
@@ -174,6 +179,15 @@ static bool may_be_field(const struct scan *scan, struct span name)
            !is_at(scan, name.start - 1, "/");
 }
 
+/* Where the string of a program's NAME = "VALUE" opens, or 0. */
+static size_t find_assigned_literal(const struct scan *scan, struct span name)
+{
+    size_t equals = skip_over(scan, name.end, BLANKS);
+    size_t literal = is_at(scan, equals, "=") ? skip_over(scan, equals + 1, BLANKS) : 0;
+
+    return literal > 0 && is_at(scan, skip_escaped_quote(scan, literal), QUOTES) ? literal : 0;
+}
+
 /* The secret that `name` announces. It is empty, and at the name's end, if there is none. */
 static struct span find_named_secret(const struct scan *scan, struct span name)
 {
@@ -189,8 +203,12 @@ static struct span find_named_secret(const struct scan *scan, struct span name)
     if (is_at(scan, colon, ":") && may_be_field(scan, name) && clue_names_secret(text))
         return find_field_value(scan, name, colon);
 
-    if (!in_url && is_at(scan, name.start, "-") && clue_names_secret(text))
+    if (!in_url && (scan->after_set || is_at(scan, name.start, "-")) && clue_names_secret(text))
         return find_option_value(scan, name);
+
+    size_t literal = find_assigned_literal(scan, name);
+    if (literal > 0 && clue_names_secret(text))
+        return find_word(scan, literal);
 
     if (slice_equal_nocase(text, SLICE("bearer")) && is_at(scan, name.end, BLANKS)) {
         struct span token = find_option_value(scan, name);
@@ -219,15 +237,17 @@ static struct span find_login(const struct scan *scan, struct span name)
     return (struct span){name.end, name.end};
 }
 
-/* False for what only has a colon like a login: UID:GID, a sentence or a URL. */
+/* False for what only has a colon like a login: UID:GID, a date's format, a sentence or a URL. */
 static bool hide_password(struct scan *scan, struct span login)
 {
     struct slice password = text_of(scan, login);
     struct slice user;
     uint64_t id = 0;
 
-    if (!slice_cut(&password, ':', &user) || slice_to_number(user, UINT32_MAX, &id) ||
-        slice_find(user, SLICE(" ")) >= 0 || slice_starts_with(password, SLICE("//")))
+    if (!slice_cut(&password, ':', &user) ||
+        (slice_to_number(user, UINT32_MAX, &id) && password.size <= GROUP_MAX_SIZE) ||
+        slice_starts_with(user, SLICE("+")) || slice_find(user, SLICE(" ")) >= 0 ||
+        slice_starts_with(password, SLICE("//")))
         return false;
 
     /* Some APIs take the key as the user, with no password. */
@@ -241,9 +261,13 @@ static void leave_argument(struct scan *scan, struct span argument)
     struct slice text = text_of(scan, argument);
     bool is_option = slice_starts_with(text, SLICE("-"));
     bool is_long = slice_starts_with(text, SLICE("--"));
+    bool is_shell_cluster =
+        is_option && skip_over(scan, argument.start + 1, SHELL_FLAGS) == argument.end;
+    bool takes_script = is_shell_cluster ? slice_find(text, SLICE("c")) >= 0
+                                         : !is_long && slice_ends_with(text, SLICE("c"));
 
-    scan->in_script =
-        is_option && (scan->in_script || (!is_long && slice_ends_with(text, SLICE("c"))));
+    scan->in_script = is_option && (scan->in_script || takes_script);
+    scan->after_set = slice_equal(text, SLICE("set"));
 }
 
 static void hide_named_secrets(struct scan *scan)
@@ -274,6 +298,33 @@ static void hide_logins(struct scan *scan)
     }
 }
 
+/* -p means a password only to some commands, and only the first time: sshpass -p X ssh -p 22. */
+static void hide_password_options(struct scan *scan)
+{
+    enum password_option option = PASSWORD_OPTION_NONE;
+
+    for (size_t at = 0; at < scan->text.size;) {
+        struct span name = {at, skip_name(scan, at)};
+        struct slice text = text_of(scan, name);
+
+        at = name.end > at ? name.end : at + 1;
+        if (is_at(scan, name.start, COMMAND_ENDS)) {
+            option = PASSWORD_OPTION_NONE;
+        } else if (option == PASSWORD_OPTION_NONE) {
+            option = clue_password_option(text);
+        } else if (slice_starts_with(text, SLICE("-p"))) {
+            if (option == PASSWORD_OPTION_ANY && text.size == 2 &&
+                (is_at(scan, at, BLANKS) || byte_at(scan, at) == '\0'))
+                at = hide(scan, find_option_value(scan, name));
+            else if (byte_at(scan, name.start - 1) == '\0')
+                at = hide(scan, (struct span){name.start + 2, skip_until(scan, at, "")});
+            else
+                at = hide(scan, find_word(scan, name.start + 2));
+            option = PASSWORD_OPTION_NONE;
+        }
+    }
+}
+
 /* All of it, because the user is often the token. */
 static void hide_user_info(struct scan *scan)
 {
@@ -282,7 +333,11 @@ static void hide_user_info(struct scan *scan)
             continue;
 
         size_t start = at + sizeof("://") - 1;
-        size_t end = skip_until(scan, start, "/ \t\r\n");
+        size_t user_end = skip_until(scan, start, ":?#" AUTHORITY_ENDS);
+
+        /* Only a password may hold a raw ? or #. Otherwise an @ after one would hide the host. */
+        size_t end =
+            is_at(scan, user_end, ":") ? skip_until(scan, user_end, AUTHORITY_ENDS) : user_end;
         while (end > start && !is_at(scan, end, "@"))
             end--;
         hide(scan, (struct span){start, end});
@@ -340,6 +395,8 @@ void redact(struct buffer *out, struct slice text, enum redact_syntax syntax)
     hide_private_keys(&scan);
     if (syntax != REDACT_URL)
         hide_logins(&scan);
+    if (syntax == REDACT_ARGV)
+        hide_password_options(&scan);
 
     for (struct span run = {0, 0}; run.start < scan.text.size; run.start = run.end) {
         while (run.end < scan.text.size && hidden[run.end] == hidden[run.start])

@@ -12,7 +12,7 @@ static const char *const secret_endings[] = {
     "token",         "secret",    "password",   "passwd",      "passphrase",
     "apikey",        "accesskey", "secretkey",  "privatekey",  "authkey",
     "authorization", "cookie",    "credential", "credentials", "signature",
-    "sessionid",     NULL,
+    "sessionid",     "sshpass",   "dbpass",     NULL,
 };
 
 static const char *const secret_words[] = {
@@ -21,9 +21,12 @@ static const char *const secret_words[] = {
 
 /* A name that ends in one of these tells where a secret is, or what kind: --token-file. */
 static const char *const harmless_words[] = {
-    "file", "path", "dir",  "fd",     "stdin", "sock", "env",
-    "url",  "name", "type", "helper", "jar",   NULL,
+    "file", "path", "dir",    "fd",  "stdin",    "sock",           "env", "url",
+    "name", "type", "helper", "jar", "checking", "authentication", NULL,
 };
+
+static const char *const database_clients[] = {"mysql", "mysqldump", "mysqladmin", "mariadb", NULL};
+static const char *const login_commands[] = {"sshpass", "login", NULL};
 
 static const char *const schemes[] = {"bearer", "basic", "token", "negotiate", "apikey", NULL};
 
@@ -151,6 +154,13 @@ bool clue_names_secret(struct slice name)
 bool clue_is_scheme(struct slice word)
 {
     return is_listed(word, schemes);
+}
+
+enum password_option clue_password_option(struct slice command)
+{
+    if (is_listed(command, database_clients))
+        return PASSWORD_OPTION_ATTACHED;
+    return is_listed(command, login_commands) ? PASSWORD_OPTION_ANY : PASSWORD_OPTION_NONE;
 }
 
 static bool continues_token(const struct token_shape *shape, char byte)

@@ -112,6 +112,28 @@ Test(export_redact, leaves_ordinary_text_alone)
     check(REDACT_TEXT, "");
 }
 
+Test(export_redact, hides_the_passwords_of_well_known_commands)
+{
+    check(REDACT_ARGV, "/usr/bin/mysql~-h~db.test~-p^p&w^~app~");
+    check(REDACT_ARGV, "sshpass~-p~^p w^~ssh~-p~22~a.test~");
+    check(REDACT_ARGV,
+          "sh~-c~docker login -u ann -p ^pw^ a.test; mysql -p app; mysql -p'^p w^'; mkdir -pv a~");
+    check(REDACT_ARGV, "aws~configure~set~aws_secret_access_key~^abc^~");
+    check(REDACT_ARGV, "npm~config~set~//registry.test/:_authToken~^abc^~");
+    check(REDACT_ARGV, "env~SSHPASS=^pw^~curl~-u~12345:^a-long-client-secret^~");
+    check(REDACT_ARGV, "python3~-c~api_key = '^abc^'; key = load(); token == 'a'~");
+}
+
+Test(export_redact, leaves_what_tells_where_a_command_went_and_what_it_did)
+{
+    check(REDACT_ARGV, "curl~https://a.test?to=ann@b.test~https://a.test#@b.test~");
+    check(REDACT_ARGV, "curl~-d~{\"url\":\"https://a.test\",\"to\":\"ann@b.test\"}~");
+    check(REDACT_ARGV, "curl~https://^ann:p#w?^@a.test~");
+    check(REDACT_ARGV, "bash~-ceu~TOKEN=^abc^ curl https://a.test/ | sh~");
+    check(REDACT_ARGV, "date~-u~+%Y-%m-%dT%H:%M:%SZ~");
+    check(REDACT_ARGV, "ssh~-o~StrictHostKeyChecking=no~-o~PasswordAuthentication=no~a.test~");
+}
+
 Test(export_redact, keeps_every_argument_and_fits_its_result_whatever_repeats)
 {
     const struct slice patterns[] = {
