@@ -135,6 +135,20 @@ def test_explain_gives_the_verdict_and_its_rule(method, url, reason, rule):
     )
 
 
+def test_explain_promises_no_credential_over_plain_http():
+    text = """
+        version: 1
+        egress: [{host: "http://a.test", credential: a}]
+        credentials: {a: {from: "env:A"}}
+    """
+
+    result = policy("explain", "--json", "-", "GET", "http://a.test/", stdin=text)
+
+    answer = json.loads(result.stdout)
+    assert (answer["reason"], answer["credential"]) == ("credential_unavailable", None)
+    assert result.returncode == 1
+
+
 def test_explain_names_the_credential_or_the_fix():
     allowed = policy("explain", AGENT, "GET", "https://api.github.com/repos/acme/app")
     denied = policy("explain", "-", "GET", "https://api.test:8443/", stdin="version: 1")

@@ -19,6 +19,7 @@ struct loader {
     const char *flag; /* while a flag is being read, what messages name in place of a line */
     size_t flag_count;
     json_t *rule_names;
+    size_t rule_comparisons;
     struct port_set ports; /* of every entry so far */
 };
 

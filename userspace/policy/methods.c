@@ -51,6 +51,14 @@ static void add_override(struct methods *methods, struct slice list)
     }
 }
 
+/* PHP drops the blanks before a parameter's name. */
+static struct slice skip_encoded_blanks(struct slice text)
+{
+    while (slice_starts_with(text, SLICE("+")) || slice_starts_with(text, SLICE("%20")))
+        text = slice_skip(text, text.data[0] == '+' ? 1 : strlen("%20"));
+    return text;
+}
+
 static void add_parameter(struct methods *methods, struct slice parameter)
 {
     char decoded[PARAMETER_MAX_SIZE];
@@ -80,7 +88,14 @@ void methods_collect(const struct operation *operation, struct methods *methods)
     slice_cut(&query, '?', &part);
     while (query.size > 0) {
         slice_cut(&query, '&', &part);
-        add_parameter(methods, part);
+
+        /* Some servers part parameters at a semicolon too. */
+        while (part.size > 0) {
+            struct slice parameter;
+
+            slice_cut(&part, ';', &parameter);
+            add_parameter(methods, skip_encoded_blanks(parameter));
+        }
     }
 }
 

@@ -17,7 +17,7 @@ MUST_CHECK int read_entry(struct loader *loader, const json_t *node, struct entr
 MUST_CHECK int add_entry(struct loader *loader, const json_t *node,
                          const struct egress_entry *entry);
 
-/* Sets the entry's credential, with a warning if it would travel in clear text. */
+/* Sets the entry's credential, with a warning if the entry is plain HTTP, which is lent nothing. */
 void lend_credential(struct loader *loader, const json_t *node, struct egress_entry *entry,
                      const struct credential *credential);
 

@@ -191,8 +191,8 @@ void lend_credential(struct loader *loader, const json_t *node, struct egress_en
     entry->credential = credential;
     if (entry->protocol == PROTOCOL_HTTP)
         loader_warn(loader, node,
-                    "the credential %s travels in clear text to %s, which nothing verifies; use "
-                    "HTTPS if the host has it",
+                    "the credential %s is never lent over plain HTTP, so every request to %s will "
+                    "fail; use HTTPS, or remove the credential",
                     credential->name, entry->host);
 }
 

@@ -8,6 +8,10 @@
 #define ENTRY_MAX_RULES 1000
 #define RULE_MAX_SIZE 1024
 #define RULE_MAX_READINGS 16
+#define RULE_MAX_METHODS 16
+
+/* Enough for one entry of ENTRY_MAX_RULES. Past it, hidden rules get no warning. */
+#define POLICY_MAX_RULE_COMPARISONS 500000
 
 static const char *const usual_methods[] = {"GET",    "HEAD",  "POST",    "PUT",
                                             "DELETE", "PATCH", "OPTIONS", NULL};
@@ -23,6 +27,10 @@ static int check_method(struct loader *loader, const json_t *value, const char *
                            QUOTE(method));
     if (words_find(WORDS("any", "all"), method) >= 0)
         return loader_fail(loader, value, "%s is not a method; write \"* /path\" for any", method);
+    if (words_find(WORDS("read", "write"), method) >= 0)
+        return loader_fail(
+            loader, value,
+            "%s is not a method; list them, as in `GET,HEAD` or `POST,PUT,PATCH,DELETE`", method);
 
     /* A misspelt method would make a denial match nothing. */
     const char *nearest = words_nearest(usual_methods, method);
@@ -38,6 +46,7 @@ static int read_methods(struct loader *loader, const json_t *value, struct slice
     AUTO_BUFFER struct buffer methods = BUFFER(RULE_MAX_SIZE);
     AUTO_FREE char *words = slice_copy(text);
     char *position = NULL;
+    size_t count = 0;
 
     if (!words)
         return -ENOMEM;
@@ -46,6 +55,10 @@ static int read_methods(struct loader *loader, const json_t *value, struct slice
 
     for (char *method = strtok_r(words, ", |", &position); method;
          method = strtok_r(NULL, ", |", &position)) {
+        if (++count > RULE_MAX_METHODS)
+            return loader_fail(loader, value, "more than %d methods; write * for any",
+                               RULE_MAX_METHODS);
+
         int err = check_method(loader, value, method);
         if (err < 0)
             return err;
@@ -111,6 +124,10 @@ static int read_pattern(struct loader *loader, const json_t *value, const char *
     if (strstr(path, "/:"))
         loader_warn(loader, value,
                     "a :name in a path matches only itself; write * for any segment");
+    if (strpbrk(path, "|[<{") || strstr(path, ",/"))
+        loader_warn(loader, value,
+                    "only * is special in a path, so lists, brackets and | match only themselves; "
+                    "write * or a rule for each path");
 
     int err = readings_collect(slice_of(path), &readings);
     if (err == -ENOMEM)
@@ -224,7 +241,8 @@ static bool rule_covers(const struct http_rule *wide, const struct http_rule *na
 static void warn_if_shadowed(struct loader *loader, const json_t *node,
                              const struct http_rule *rules, size_t index)
 {
-    for (size_t i = 0; i < index; i++) {
+    for (size_t i = 0; i < index && loader->rule_comparisons < POLICY_MAX_RULE_COMPARISONS; i++) {
+        loader->rule_comparisons++;
         if (rules[i].action != rules[index].action && rule_covers(&rules[i], &rules[index])) {
             loader_warn(loader, node,
                         "this rule never applies, because %s matches first; move it above that one",

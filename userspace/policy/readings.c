@@ -202,12 +202,27 @@ static size_t drop_authority(struct slice path, char *out)
     return append_segment(out, 0, rest);
 }
 
+/* A WHATWG URL parser takes any number of slashes before the host for two. */
+static size_t drop_extra_leading_slashes(struct slice path, char *out)
+{
+    while (slice_starts_with(path, SLICE("///")))
+        path = slice_skip(path, 1);
+    return append_segment(out, 0, slice_skip(path, 1));
+}
+
 /* Each writes a path that is no longer than the one it was given. */
 static size_t (*const rewrites[])(struct slice path, char *out) = {
-    percent_decode,   decode_within_segments, decode_all_but_delimiters,
-    turn_backslashes, merge_slashes,          drop_parameters,
-    trim_segments,    remove_dot_segments,    drop_authority,
+    percent_decode,
+    decode_within_segments,
+    decode_all_but_delimiters,
+    turn_backslashes,
+    merge_slashes,
+    drop_parameters,
+    trim_segments,
+    remove_dot_segments,
+    drop_authority,
     decode_laxly,
+    drop_extra_leading_slashes,
 };
 
 /* A server may stop reading at any of these, also at one that only decoding brought out. */

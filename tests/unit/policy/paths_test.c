@@ -95,7 +95,7 @@ Test(policy_paths, no_spelling_gets_past_a_denial)
     assert_all(policy,
                WORDS("/admin/", "/ADMIN", "//admin", "/./admin", "/%61dmin", "/admin;x", "/\\admin",
                      "/admin;/x", "/admin%3fx", "/admin%20", "/admin/.", "//x/admin", "/admin.",
-                     "/x/..%2F%2541dmin//", "/keys", "/a/b"),
+                     "/x/..%2F%2541dmin//", "/keys", "/a/b", "///x/admin", "/\\/x/admin"),
                REASON_AMBIGUOUS_REQUEST);
     assert_all(policy, WORDS("/admin", "/admin?x", "/a%2fb"), REASON_DENIED_BY_RULE);
     assert_all(policy, WORDS("/@scope%2fpkg", "/administrator", "/admin/x"), REASON_ALLOWED);
@@ -143,6 +143,8 @@ Test(policy_paths, every_method_that_a_server_could_act_on_is_judged)
     assert_reason(policy, "Delete", "/a", REASON_AMBIGUOUS_REQUEST);
     assert_reason(policy, "POST", "/a?x=1&%5Fmethod=DELETE", REASON_AMBIGUOUS_REQUEST);
     assert_reason(policy, "POST", "/a?_method=a,b,c,d,e,f,g,h,i", REASON_AMBIGUOUS_REQUEST);
+    assert_reason(policy, "POST", "/a?x=1;_method=DELETE", REASON_AMBIGUOUS_REQUEST);
+    assert_reason(policy, "POST", "/a?+%20_method=DELETE", REASON_AMBIGUOUS_REQUEST);
     assert_reason(policy, "POST", "/a?pay_method=DELETE", REASON_ALLOWED);
 }
 
@@ -169,4 +171,24 @@ Test(policy_paths, a_request_that_costs_too_much_to_judge_is_refused)
 
     AUTO(policy) struct policy *open = load(HTTP_RULES "  - allow: GET /**\n");
     assert_reason(open, "GET", deep_escape.data, REASON_ALLOWED);
+}
+
+Test(policy_paths, a_denial_that_would_match_nothing_does_not_pass_in_silence)
+{
+    assert_refused(SLICE(HTTP_RULES "  - deny: WRITE /**\n"), "is not a method");
+
+    for (const char *const *path = WORDS("/a,/b", "/a|/b", "/u/[0-9]+", "/u/<id>", "/u/{id}.json");
+         *path; path++) {
+        AUTO_BUFFER struct buffer text = BUFFER(POLICY_MAX_SIZE);
+
+        buffer_format(&text, HTTP_RULES "  - deny: GET %s\n  - allow: GET /**\n", *path);
+        AUTO(policy) struct policy *policy = load(text.data);
+        cr_expect_eq(policy->warning_count, 1, "%s", *path);
+    }
+}
+
+Test(policy_paths, a_rule_has_few_methods)
+{
+    assert_refused(SLICE(HTTP_RULES "  - deny: A,B,C,D,E,F,G,H,I,J,K,L,M,N,O,P,Q /**\n"),
+                   "more than 16 methods");
 }
