@@ -170,6 +170,10 @@ int exporter_remove(struct exporter *exporter, const struct message *call,
     if (!read_counters(exporter, trail) && ending.cause != ENDING_NOT_STARTED)
         trail_count_loss(trail, GAP_COUNTERS_UNREADABLE, 0);
 
+    trail->sensor_misses = ending.sensor_misses;
+    if (ending.sensor_misses > 0)
+        trail_count_loss(trail, GAP_SENSOR_SKIPPED, 0);
+
     /* A backlog that can go now leaves room for the last lines. */
     flush(exporter);
     traffic_write_intents(trail);

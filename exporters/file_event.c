@@ -21,6 +21,11 @@ static const struct file_activity {
     [FILE_SYMLINK] = {"file.symlink", 1, "Create", " made a symbolic link from ", true},
 };
 
+static bool is_exchange(const struct record *record)
+{
+    return record->file.operation == FILE_RENAME && record->header.flags & RECORD_EXCHANGED;
+}
+
 static enum ocsf_file_type type_of(const struct record *record)
 {
     if (record->file.operation == FILE_SYMLINK)
@@ -40,6 +45,7 @@ static void put_unmapped(struct buffer *out, const struct record *record, struct
     if (record->file.operation != FILE_RENAME)
         json_put_optional(out, "target", second);
 
+    json_put_flag(out, "exchanged", is_exchange(record));
     json_put_flag(out, "path_cut", flags & RECORD_PATH_CUT);
     json_put_flag(out, "path_from_argument", flags & RECORD_PATH_ARGUMENT);
     json_put_flag(out, "unlinked", flags & RECORD_UNLINKED);
@@ -76,10 +82,10 @@ void file_event_write(struct trail *trail, const struct record *record)
     }
 
     ocsf_put_actor(trail, &lineage);
-    buffer_append(message, slice_of(activity->verb));
+    buffer_append(message, slice_of(is_exchange(record) ? " swapped " : activity->verb));
     buffer_append(message, buffer_slice(&first));
     if (activity->has_second_path)
-        buffer_append(message, SLICE(" to "));
+        buffer_append(message, slice_of(is_exchange(record) ? " with " : " to "));
     buffer_append(message, buffer_slice(&second));
 
     ocsf_begin_unmapped(trail);

@@ -16,6 +16,9 @@ static const struct {
     [GAP_MALFORMED] = {"malformed", "a record was not well formed"},
     [GAP_WRITE_FAILED] = {"write_failed", "the record could not be written"},
     [GAP_COUNTERS_UNREADABLE] = {"counters_unreadable", "the kernel's count of loss is gone"},
+    [GAP_SENSOR_SKIPPED] =
+        {"sensor_skipped",
+         "the kernel skipped a preempted sensor, for some process on this machine"},
 };
 
 static int write_gap(struct trail *trail, enum gap_cause cause)
@@ -38,12 +41,15 @@ static int write_gap(struct trail *trail, enum gap_cause cause)
     if (gap->count > 0)
         json_put_number(out, "lost", gap->count);
     json_put_flag(out, "size_unknown", gap->is_unbounded);
+    if (cause == GAP_SENSOR_SKIPPED)
+        json_put_number(out, "sensor_misses", trail->sensor_misses);
 
     if (gap->is_unbounded)
         buffer_append(message, SLICE("an unknown number of events"));
     else
         buffer_format(message, "%" PRIu64 " event%s", gap->count, gap->count == 1 ? "" : "s");
-    buffer_format(message, " went unrecorded: %s", causes[cause].phrase);
+    buffer_format(message, " %s unrecorded: %s",
+                  cause == GAP_SENSOR_SKIPPED ? "may have gone" : "went", causes[cause].phrase);
     ocsf_end(trail);
 
     return trail_try_commit(trail, LOG_KIND_AUDIT);

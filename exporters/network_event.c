@@ -170,6 +170,21 @@ static void write_connect(struct trail *trail, const struct audit_event *event)
     put_verdict(trail, event);
 }
 
+/* No packet was made, so there is no address or protocol; but every connect has an endpoint. */
+static void write_refused_socket(struct trail *trail, const struct audit_event *event)
+{
+    const struct ocsf_heading heading = {"network.connect", OCSF_NETWORK, ACTIVITY_REFUSE,
+                                         "Refuse"};
+    struct buffer *out = begin(trail, event, heading);
+
+    json_begin_object(out, "dst_endpoint");
+    json_put_string(out, "name", "none");
+    json_end_object(out);
+
+    buffer_append(&trail->outlet->message, SLICE(" tried to open a socket"));
+    put_verdict(trail, event);
+}
+
 static void put_answers(struct buffer *out, struct slice answers)
 {
     struct answer_line line;
@@ -289,7 +304,9 @@ static void write_foreign_credential(struct trail *trail, const struct audit_eve
 
 void network_event_write(struct trail *trail, const struct audit_event *event)
 {
-    if (event->facts.kind == EVENT_CONNECT)
+    if (event->facts.kind == EVENT_CONNECT && event->facts.reason == REASON_SOCKET_REFUSED)
+        write_refused_socket(trail, event);
+    else if (event->facts.kind == EVENT_CONNECT)
         write_connect(trail, event);
     else if (event->facts.kind == EVENT_DNS)
         write_lookup(trail, event);

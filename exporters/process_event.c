@@ -72,21 +72,6 @@ static void join_arguments(struct buffer *out, struct slice argv)
     }
 }
 
-/* For a script the kernel puts the interpreter, and perhaps one option, before its filename. */
-static bool is_script(const struct record *record)
-{
-    struct slice filename = record->paths[0].name;
-    struct slice rest = record->argv;
-    struct slice arguments[3];
-
-    for (size_t i = 0; i < ARRAY_SIZE(arguments); i++)
-        slice_cut(&rest, '\0', &arguments[i]);
-
-    return filename.size > 0 && slice_find(arguments[0], SLICE("/")) >= 0 &&
-           !slice_equal(arguments[0], filename) &&
-           (slice_equal(arguments[1], filename) || slice_equal(arguments[2], filename));
-}
-
 /* After "#!/usr/bin/env node" the script passes to the program that env runs in its own place. */
 static struct slice script_left_by_env(struct process_table *processes, const struct actor *actor)
 {
@@ -108,7 +93,7 @@ static struct program read_program(struct process_table *processes, const struct
     record_join_path(&texts->path, (struct path_parts){.walked = record->executable});
     record_join_path(&texts->folder, (struct path_parts){.walked = record->paths[0].walked});
     record_join_path(&texts->filename, record->paths[0]);
-    buffer_append(&texts->script, is_script(record)
+    buffer_append(&texts->script, record->header.flags & RECORD_SCRIPT
                                       ? buffer_slice(&texts->filename)
                                       : script_left_by_env(processes, &record->header.actor));
     redact(&texts->argv, record->argv, REDACT_ARGV);

@@ -29,6 +29,7 @@ enum gap_cause {
     GAP_MALFORMED,
     GAP_WRITE_FAILED,
     GAP_COUNTERS_UNREADABLE,
+    GAP_SENSOR_SKIPPED,
     GAP_CAUSE_COUNT,
 };
 
@@ -52,8 +53,9 @@ struct trail {
     struct sandbox_summary summary;
     struct sandbox_state kernel; /* as last read */
     struct gap gaps[GAP_CAUSE_COUNT];
-    uint64_t refused; /* events that the sink had no room for */
-    int write_error;  /* why it refused the first */
+    uint64_t sensor_misses; /* on the whole machine */
+    uint64_t refused;       /* events that the sink had no room for */
+    int write_error;        /* why it refused the first */
     bool told_write_error;
 
     struct process_table processes;

@@ -154,3 +154,13 @@ def test_a_flood_is_counted_and_leaves_room_for_a_denial(lab):
     assert str(lost) in result.stderr
     events.one("network.connect", action_id=DENIED, dst_endpoint__port=22)
     lab.assert_world_received_nothing()
+
+
+def test_an_exchange_shows_that_both_files_changed(lab):
+    swap = "import ctypes; assert ctypes.CDLL(None).renameat2(-100, b'a', -100, b'b', 2) == 0"
+    result = lab.run(f'touch a b; /usr/bin/python3 -c "{swap}"; mv a c').ok()
+
+    exchange, move = result.events.where("file.rename")
+    assert exchange["unmapped"]["exchanged"] is True
+    assert exchange["message"].endswith(f"swapped {lab.workspace}/a with {lab.workspace}/b")
+    assert "exchanged" not in move["unmapped"]

@@ -138,3 +138,11 @@ Test(export_process, the_table_forgets_the_quietest_past_its_count_or_size)
     cr_assert(knows(&table, 1) && !knows(&table, 2) && knows(&table, 3));
     process_table_clear(&table);
 }
+
+Test(export_process, arguments_that_look_like_a_scripts_do_not_make_one)
+{
+    desk_exec(desk_actor(100, 1), desk_actor(1, 0), "curl/bin/", "/bin/curl",
+              SLICE("/bin/sh\0/bin/curl\0"));
+
+    assert_value(desk_only("process.exec"), "process.xattributes.script", "absent");
+}

@@ -241,3 +241,18 @@ Test(export_traffic, notices_stop_at_their_limit_and_say_so)
     cr_assert(desk_notice(NOTICES_MAX_DISTINCT)->facts.cut);
     cr_assert_eq(desk.summary.denials, 2 * NOTICES_MAX_DISTINCT);
 }
+
+Test(export_traffic, a_refused_socket_names_no_destination)
+{
+    const struct denial_record record = {desk_header(RECORD_DENIAL, desk_actor(100, 1)),
+                                         .reason = REASON_SOCKET_REFUSED};
+
+    desk_record(SLICE_OF_OBJECT(record), NULL, 0);
+
+    json_t *event = desk_only("network.connect");
+    assert_value(event, "dst_endpoint", "{\"name\":\"none\"}");
+    assert_value(event, "connection_info", "absent");
+    assert_value(
+        event, "message",
+        "comm tried to open a socket: denied, raw, packet and vsock sockets are not available");
+}

@@ -186,3 +186,18 @@ Test(export_trail, without_a_file_events_are_counted_and_denials_told)
     cr_assert_eq(desk.summary.events, 3);
     cr_assert_eq(desk_notice_count(), 1);
 }
+
+Test(export_trail, skipped_sensors_are_a_gap_of_unknown_size)
+{
+    const struct sandbox_ending ending = {.cause = ENDING_NOT_STARTED, .sensor_misses = 3};
+    const struct message call = {.sandbox = DESK_SANDBOX, .parts = {SLICE_OF_OBJECT(ending)}};
+
+    cr_assert_eq(exporter_remove(desk.exporter, &call, &desk.summary, &desk.diag), 0);
+
+    json_t *gap = desk_only("finding.gap");
+    assert_value(gap, "unmapped.cause", "sensor_skipped");
+    assert_value(gap, "unmapped.size_unknown", "true");
+    assert_value(gap, "unmapped.sensor_misses", "3");
+    assert_value(gap, "unmapped.lost", "absent");
+    cr_assert_eq(desk_notice_count(), 1);
+}
