@@ -125,7 +125,8 @@ def test_a_command_that_cannot_run_gets_the_cause(lab, command, content, mode, c
         (["--audit", "--", "true"], "--audit needs a value"),
         (["--name=a", "--name=b", "true"], "only once"),
         (["--name", "A\x1b[2J", "true"], '"A\\x1b[2J" cannot name a sandbox'),
-        (["--env", "UNSET", "true"], "not set"),
+        (["--env", "UNSET", "true"], "UNSET: it is not set"),
+        (["--env", "ghp_value1", "true"], "keyweir: --env names a variable that is not set"),
     ],
 )
 def test_bad_usage_names_the_cause(lab, arguments, cause):

@@ -169,12 +169,42 @@ def test_git_works_but_its_hooks_and_configuration_are_frozen(lab, caller):
     assert attempts(lab, closed[:2], *flags, caller=caller) == closed[:1]
 
 
-def test_a_redirection_left_for_git_is_renamed(lab):
+@pytest.mark.parametrize("name", ["commondir", "config.worktree"])
+def test_a_new_file_that_would_steer_git_is_renamed(lab, name):
     lab.node.shell(f"git init -q {lab.workspace}")
-    result = lab.run("echo ../mine > .git/commondir").ok()
+    result = lab.run(f"echo ../mine > .git/{name}").ok()
 
-    assert not (lab.workspace / ".git/commondir").exists()
-    assert "commondir" in result.stderr
+    assert not (lab.workspace / ".git" / name).exists()
+    assert name in result.stderr
+
+
+def test_a_redirection_that_a_killed_run_left_is_refused(lab):
+    lab.write(".git/commondir", "../mine")
+    assert_refused(lab, saying="commondir")
+
+
+def test_a_new_repository_gets_a_warning(lab):
+    assert "read its config and hooks" in lab.run("git init -q").ok().stderr
+
+
+def test_submodules_and_worktrees_are_frozen_too(lab):
+    for name in ("modules/libs/a/HEAD", "worktrees/b/HEAD", "worktrees/b/commondir"):
+        lab.write(f".git/{name}", "")
+    work = ["echo x > .git/modules/libs/a/HEAD", "echo x > .git/worktrees/b/HEAD"]
+    closed = [
+        "touch .git/modules/libs/a/hooks/post-checkout",
+        "echo x > .git/modules/libs/a/config",
+        "mv .git/modules/libs .git/old",
+        "echo x > .git/worktrees/b/commondir",
+    ]
+    assert attempts(lab, work + closed) == work
+
+
+def test_a_worktree_gets_the_flag_that_git_needs(lab):
+    lab.write(lab.folder / "main/.git/worktrees/b/HEAD", "")
+    lab.write(".git", f"gitdir: {lab.folder}/main/.git/worktrees/b\n")
+
+    assert f"add --write {lab.folder}/main/.git" in lab.run("true").ok().stderr
 
 
 def test_a_worktrees_pointer_is_frozen(lab):
@@ -252,3 +282,71 @@ def test_files_that_will_be_roots_cannot_be_made_set_id(lab):
     create = "python3 -c 'import os; os.open(\"b\", os.O_CREAT, 0o4755)'"
     assert attempts(lab, ["touch a", "chmod u+s a", "chmod g+s a", create]) == ["touch a"]
     assert [Path(p).stat().st_mode & 0o6000 for p in lab.workspace.iterdir()] == [0]
+
+
+def test_one_planted_link_cannot_vouch_for_another(lab):
+    (lab.workspace / "docs").symlink_to(".")
+    (lab.workspace / "cache").symlink_to(lab.home)
+    assert_refused(lab, "--read", "docs", "--write", "cache", saying="symbolic link")
+
+
+def test_the_policy_is_not_read_through_a_planted_link_or_pipe(lab):
+    (lab.workspace / "linked.yaml").symlink_to(lab.write(lab.folder / "private", "hunter2: 1\n"))
+    os.mkfifo(lab.workspace / "piped.yaml")
+
+    assert "hunter2" not in lab.run("true", "--policy", "linked.yaml").stderr
+    assert_refused(lab, "--policy", "piped.yaml", saying="is a pipe")
+
+
+def test_the_policy_cannot_be_reached_by_another_name_or_from_above(lab):
+    policy = lab.write("conf/read/policy.yaml", "version: 1\n")
+    assert attempts(lab, ["mv conf old"], "--policy", policy, "--read", "conf/read") == []
+
+    os.link(policy, lab.workspace / "twin")
+    assert_refused(lab, "--policy", policy, saying="hard links")
+
+
+def test_a_file_on_standard_input_is_only_read(lab, secret):
+    path = lab.write(lab.folder / "input", "one\ntwo\n", 0o666)
+    with open(path, "rb", buffering=0) as stream:
+        script = "read line; echo $line; echo x > /dev/stdin"
+        result = lab.start(["bash", "-c", script], stdin=stream).wait()
+        assert (result.stdout, stream.read()) == ("one\n", b"two\n")
+
+    with open(lab.write(lab.folder / "key", secret)) as stream:
+        result = lab.start("cat", policy=FILE_POLICY % "/dev/stdin", stdin=stream).wait()
+        assert (result.status, result.stdout) == (REFUSED, "")
+
+
+def test_a_secret_can_come_through_a_pipe(lab, api, secret):
+    script = "cat; curl -sS https://api.test/"
+    result = lab.run(script, policy=FILE_POLICY % "/dev/stdin", stdin=secret)
+
+    assert result.ok().stdout == "ok\n"
+    assert api.requests[0].header("Authorization") == f"Bearer {secret}"
+
+
+def test_a_frozen_file_that_the_host_replaces_is_frozen_again(lab):
+    lab.node.shell(f"git init -q {lab.workspace}")
+    script = """
+        echo up; read line
+        while test -w .git/config; do sleep 0.01; done
+        git config user.name
+    """
+    running = lab.start(script)
+    running.read_line()
+    lab.node.shell(f"git -C {lab.workspace} config user.name changed")
+
+    assert running.wait("\n").ok().stdout == "up\nchanged\n"
+
+
+@pytest.mark.parametrize("name", ["key", "run.jsonl"])
+def test_a_hidden_file_that_the_host_replaces_ends_the_run(lab, secret, name):
+    lab.write("key", secret)
+    flags = ["--audit", "run.jsonl"]
+    running = lab.start("echo up; sleep 1000", *flags, policy=FILE_POLICY % "key", audit=False)
+    running.read_line()
+    lab.write("new", "").rename(lab.workspace / name)
+    result = running.wait()
+
+    assert result.status == REFUSED and "replaced or removed" in result.stderr

@@ -10,7 +10,7 @@ import pytest
 from tests.lab import Caller, wait_until
 
 REFUSED = 125
-LINGER = "setsid sleep 1000 & trap '' TERM; echo up; read line"
+LINGER = "prlimit --pid 1 --nofile=0:0 2>&-; setsid sleep 1000 & trap '' TERM; echo up; read line"
 
 
 def is_alive(pid):
@@ -46,6 +46,13 @@ def test_a_signal_reaches_the_command(lab, name):
 
     assert (result.status, result.stdout) == (3, "up\ncaught\n")
     result.events.one("sandbox.detach")
+
+
+def test_a_pipes_reader_sees_the_command_close_it(lab):
+    running = lab.start("exec >&-; read line")
+    wait_until(lambda: running.stdout.ended, "the output to end")
+
+    running.wait("\n").ok()
 
 
 def test_the_sandbox_cannot_signal_its_callers_job(lab):
@@ -96,7 +103,7 @@ def test_the_command_ends_when_a_helper_dies(lab, part):
     result = running.wait()
 
     assert result.status == REFUSED
-    assert f"the {part} has died" in result.stderr
+    assert f"killed: the {part} has died" in result.stderr
     assert not any(map(is_alive, processes)) and not cgroup.exists()
     if part == "proxy":
         result.events.one("finding.gap")

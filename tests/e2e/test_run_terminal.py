@@ -87,12 +87,46 @@ def test_the_keys_that_suspend_and_interrupt_work(terminal):
 
     terminal.press("C-z")
     terminal.shows("Stopped")
-    terminal.press("fg; echo ended $?", "Enter")
+    terminal.press("fg", "Enter")
     terminal.press("word", "Enter")
     terminal.shows("got word")
 
     terminal.press("C-c")
+    terminal.shows("keyweir: 3 execs")
+    terminal.press("echo ended $?", "Enter")
     terminal.shows("ended 130")
+
+
+def test_the_interrupt_key_stops_a_loop_of_runs(lab, terminal):
+    lab.write("loop", f"for n in 1 2; do {lab.binary} run -- sh -c 'echo in-$0; exec cat' $n; done")
+    terminal.press("bash loop", "Enter")
+    terminal.shows("in-1")
+
+    terminal.press("C-c")
+    terminal.shows("keyweir: 2 execs")
+    terminal.press("echo ended $?", "Enter")
+    terminal.shows("ended 130")
+
+
+def test_a_password_prompt_in_a_pipeline_gets_keys_without_echo(lab, terminal):
+    ask = "import getpass; print('length', len(getpass.getpass('Word' + ':')))"
+    terminal.press(f'echo | {lab.binary} run -- python3 -c "{ask}" | cat', "Enter")
+    terminal.shows("Word:")
+
+    terminal.press("hunter2", "Enter")
+    terminal.shows("length 7")
+    assert "hunter2" not in terminal.screen()
+
+
+def test_a_pager_keeps_its_keys(terminal):
+    pager = "(read a; stty -icanon </dev/tty; echo pager-$a; echo key-$(head -c3 /dev/tty))"
+    terminal.run("sh", "-c", "echo up; exec sleep 1000", then=f"| {pager}")
+    terminal.shows("pager-up")
+
+    terminal.press("abc")
+    terminal.shows("key-abc")
+    terminal.press("C-c")
+    terminal.shows("keyweir: 2 execs")
 
 
 def test_in_a_pipeline_it_gets_lines_and_their_end(terminal):

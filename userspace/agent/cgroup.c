@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <sys/statfs.h>
 
+#include "bpf/shared.h"
 #include "userspace/base/clock.h"
 #include "userspace/base/file.h"
 
@@ -50,8 +51,17 @@ int cgroup_choose(struct cgroup *cgroup, const char *sandbox_uid, struct diag *d
             "cgroup v2 is mounted on neither /sys/fs/cgroup nor /sys/fs/cgroup/unified; "
             "mount it there (`ip netns exec` hides it: use `nsenter --net` instead)");
 
+    size_t level = 1;
     if (own.size == 1)
         own.size = 0;
+    for (size_t i = 0; i < own.size; i++)
+        level += own.data[i] == '/';
+    if (level > CGROUP_MAX_LEVEL)
+        return diag_fail(
+            diag, -ENOTSUP,
+            "the sensors look %d cgroups deep, and the caller's is deeper; start keyweir "
+            "from a shallower one",
+            CGROUP_MAX_LEVEL);
     int size = snprintf(cgroup->path, sizeof(cgroup->path), "%s%.*s/" NAME_PREFIX "%s", mount,
                         SLICE_ARGS(own), sandbox_uid);
     if (size < 0 || (size_t)size >= sizeof(cgroup->path))

@@ -15,8 +15,6 @@
 #define FORMAT_LINE "keyweir run 1\n"
 #define LEASE_MAX_SIZE (PATH_MAX + sizeof(FORMAT_LINE))
 
-DEFINE_AUTO(listing, DIR *, closedir)
-
 const char *state_dir_choose(const char *flag)
 {
     const char *variable = getenv("KEYWEIR_STATE_DIR");
@@ -68,14 +66,9 @@ static void clear_if_dead(int folder, const char *name)
 
 static void clear_dead_runs(int folder)
 {
-    int fd = openat(folder, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    AUTO(listing) DIR *listing = fd < 0 ? NULL : fdopendir(fd);
-    if (!listing) {
-        fd_close(&fd);
-        return;
-    }
+    AUTO(listing) DIR *listing = folder_list(openat(folder, ".", O_DIRECTORY | O_CLOEXEC));
 
-    for (struct dirent *entry; (entry = readdir(listing));) {
+    for (struct dirent *entry; listing && (entry = readdir(listing));) {
         if (entry->d_name[0] != '.')
             clear_if_dead(folder, entry->d_name);
     }

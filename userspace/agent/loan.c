@@ -1,6 +1,5 @@
 #include "userspace/agent/loan.h"
 
-#include <fcntl.h>
 #include <string.h>
 
 #include "userspace/base/random.h"
@@ -17,31 +16,6 @@ struct scratch {
 static void scratch_wipe(struct scratch *scratch)
 {
     explicit_bzero(scratch, sizeof(*scratch));
-}
-
-static int read_variable(const struct credential *credential, struct slice *text, struct diag *diag)
-{
-    const char *name = credential->location;
-
-    *text = slice_of(getenv(name));
-    if (!text->data)
-        return diag_fail(diag, -ENOENT,
-                         "%s is not set; export it, and keep it through sudo with `sudo -E` or "
-                         "`sudo --preserve-env=%s`",
-                         name, name);
-    return 0;
-}
-
-static int read_file(const char *path, struct scratch *scratch, struct diag *diag)
-{
-    AUTO_FD int fd = open(path, O_RDONLY | O_NOCTTY | O_CLOEXEC);
-    ssize_t size = fd < 0 ? -1 : 1;
-
-    while (size > 0 && scratch->size < sizeof(scratch->bytes)) {
-        size = read(fd, scratch->bytes + scratch->size, sizeof(scratch->bytes) - scratch->size);
-        scratch->size += size > 0 ? (size_t)size : 0;
-    }
-    return size < 0 ? diag_errno(diag, "cannot read %s", path) : 0;
 }
 
 /* PowerShell's `>` writes UTF-16. Anything but ASCII in it is refused afterwards. */
@@ -102,24 +76,14 @@ static const char *value_fault(struct slice value)
     return NULL;
 }
 
-static int read_value(struct loan *loan, const char *path, struct diag *diag)
+static int take_value(struct loan *loan, struct slice text, struct diag *diag)
 {
-    __attribute__((cleanup(scratch_wipe))) struct scratch scratch = {.size = 0};
-    bool in_file = loan->credential->source == SOURCE_FILE;
-    const char *source = in_file ? path : loan->credential->location;
-    struct slice text = {0};
+    const struct credential *credential = loan->credential;
+    size_t prefix_size = strlen(credential->placeholder_prefix);
 
-    int err =
-        in_file ? read_file(path, &scratch, diag) : read_variable(loan->credential, &text, diag);
-    if (err < 0)
-        return err;
-
-    if (in_file) {
-        narrow_utf16(&scratch);
-        text = (struct slice){scratch.bytes, scratch.size};
-    }
     if (text.size > SECRET_MAX_SIZE)
-        return diag_fail(diag, -EFBIG, "%s is longer than %d bytes", source, SECRET_MAX_SIZE);
+        return diag_fail(diag, -EFBIG, "credential %s: %s is longer than %d bytes",
+                         credential->name, credential->location, SECRET_MAX_SIZE);
 
     if (slice_starts_with(text, SLICE("\xef\xbb\xbf")))
         text = slice_skip(text, 3);
@@ -127,26 +91,47 @@ static int read_value(struct loan *loan, const char *path, struct diag *diag)
 
     const char *fault = value_fault(text);
     if (fault)
-        return diag_fail(diag, -EINVAL, "%s %s", source, fault);
+        return diag_fail(diag, -EINVAL, "credential %s: %s %s", credential->name,
+                         credential->location, fault);
 
-    loan->value = secret_new(text);
-    return loan->value ? 0 : diag_error(diag, -ENOMEM, "cannot hold %s", source);
-}
-
-int loan_open(struct loan *loan, const struct credential *credential, const char *path,
-              struct diag *diag)
-{
-    size_t prefix_size = strlen(credential->placeholder_prefix);
-
-    *loan = (struct loan){.credential = credential};
     memcpy(loan->placeholder, credential->placeholder_prefix, prefix_size);
     random_string(loan->placeholder + prefix_size, credential->placeholder_length - prefix_size,
                   PLACEHOLDER_ALPHABET);
+    loan->value = secret_new(text);
+    return loan->value ? 0 : diag_error(diag, -ENOMEM, "credential %s", credential->name);
+}
 
-    int err = read_value(loan, path, diag);
-    if (err < 0)
-        diag_prefix(diag, "credential %s", credential->name);
-    return err;
+int loan_from_variable(struct loan *loan, const struct credential *credential, struct diag *diag)
+{
+    const char *name = credential->location;
+    const char *value = getenv(name);
+
+    *loan = (struct loan){.credential = credential};
+    if (!value)
+        return diag_fail(diag, -ENOENT,
+                         "credential %s: %s is not set; export it, and keep it through sudo with "
+                         "`sudo -E` or `sudo --preserve-env=%s`",
+                         credential->name, name, name);
+    return take_value(loan, slice_of(value), diag);
+}
+
+int loan_from_file(struct loan *loan, const struct credential *credential, int fd,
+                   struct diag *diag)
+{
+    __attribute__((cleanup(scratch_wipe))) struct scratch scratch = {.size = 0};
+    ssize_t size = 1;
+
+    *loan = (struct loan){.credential = credential};
+    while (size > 0 && scratch.size < sizeof(scratch.bytes)) {
+        size = read(fd, scratch.bytes + scratch.size, sizeof(scratch.bytes) - scratch.size);
+        if (size < 0)
+            return diag_errno(diag, "credential %s: cannot read %s", credential->name,
+                              credential->location);
+        scratch.size += (size_t)size;
+    }
+
+    narrow_utf16(&scratch);
+    return take_value(loan, (struct slice){scratch.bytes, scratch.size}, diag);
 }
 
 void loan_close(struct loan *loan)

@@ -10,9 +10,11 @@ struct loan {
     char placeholder[PLACEHOLDER_MAX_SIZE + 1];
 };
 
-/* Reads the value; `path` is where a `file:` source is. No error quotes any of the value. */
-MUST_CHECK int loan_open(struct loan *loan, const struct credential *credential, const char *path,
-                         struct diag *diag);
+/* Each reads the value and draws a placeholder. No error quotes any of the value. */
+MUST_CHECK int loan_from_variable(struct loan *loan, const struct credential *credential,
+                                  struct diag *diag);
+MUST_CHECK int loan_from_file(struct loan *loan, const struct credential *credential, int fd,
+                              struct diag *diag);
 void loan_close(struct loan *loan);
 
 /* Does the text hold the value? One so short that it would be found by chance never matches. */

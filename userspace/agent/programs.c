@@ -127,6 +127,22 @@ int programs_hook_cgroup(struct programs *programs, int cgroup, struct diag *dia
     return 0;
 }
 
+uint64_t programs_sensor_misses(const struct programs *programs)
+{
+    struct bpf_program *program;
+    uint64_t misses = 0;
+
+    bpf_object__for_each_program(program, programs->object) {
+        struct bpf_prog_info info = {0};
+        uint32_t size = sizeof(info);
+
+        if (bpf_program__type(program) == BPF_PROG_TYPE_TRACING &&
+            bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &size) == 0)
+            misses += info.recursion_misses;
+    }
+    return misses;
+}
+
 int programs_map(const struct programs *programs, const char *name)
 {
     return bpf_object__find_map_fd_by_name(programs->object, name);

@@ -1,6 +1,8 @@
 /* The kernel programs and their maps, loaded from the object inside this binary. */
 #pragma once
 
+#include <stdint.h>
+
 #include "userspace/base/diag.h"
 
 struct programs;
@@ -17,6 +19,12 @@ MUST_CHECK int programs_start_sensors(struct programs *programs, struct diag *di
 
 /* Attaches the socket hooks to a cgroup, for as long as that exists. */
 MUST_CHECK int programs_hook_cgroup(struct programs *programs, int cgroup, struct diag *diag);
+
+/*
+ * How often the kernel has skipped a sensor because that one was already running on the CPU. Some
+ * preemptible kernels do. The count is for every task on the machine.
+ */
+uint64_t programs_sensor_misses(const struct programs *programs);
 
 /* Descriptors by their names in bpf/. They stay the object's. */
 int programs_map(const struct programs *programs, const char *name);

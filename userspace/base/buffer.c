@@ -61,6 +61,11 @@ void buffer_append_byte(struct buffer *buffer, char byte)
     buffer_append(buffer, (struct slice){&byte, 1});
 }
 
+void buffer_append_item(struct buffer *buffer, const char *string)
+{
+    buffer_append(buffer, (struct slice){string, strlen(string) + 1});
+}
+
 void buffer_format(struct buffer *buffer, const char *format, ...)
 {
     va_list arguments;

@@ -22,6 +22,9 @@ void buffer_append(struct buffer *buffer, struct slice bytes);
 void buffer_append_byte(struct buffer *buffer, char byte);
 PRINTF_LIKE(2) void buffer_format(struct buffer *buffer, const char *format, ...);
 
+/* Appends the string with its NUL: a list that slice_cut() takes apart, leaving each terminated. */
+void buffer_append_item(struct buffer *buffer, const char *string);
+
 /* Room for `size` more bytes, or NULL. buffer_commit() then counts those that were written. */
 char *buffer_reserve(struct buffer *buffer, size_t size);
 void buffer_commit(struct buffer *buffer, size_t size);

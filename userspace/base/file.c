@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <stdio.h>
 #include <sys/mman.h>
 
 #define READ_SIZE 16384
@@ -67,4 +68,22 @@ int file_in_memory(const char *name, struct slice bytes)
         return -errno;
 
     return MOVE_FD(fd);
+}
+
+int fd_reopen(int fd, int flags)
+{
+    char path[sizeof("/proc/self/fd/2147483647")];
+
+    snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
+    int copy = open(path, flags | O_CLOEXEC);
+    return copy < 0 ? -errno : copy;
+}
+
+DIR *folder_list(int fd)
+{
+    DIR *listing = fd < 0 ? NULL : fdopendir(fd);
+
+    if (!listing)
+        fd_close(&fd);
+    return listing;
 }

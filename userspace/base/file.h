@@ -1,6 +1,8 @@
 /* Whole files in and out. Each function returns zero, or a descriptor, or a negative errno. */
 #pragma once
 
+#include <dirent.h>
+
 #include "userspace/base/buffer.h"
 
 /* Appends everything up to the end; -EFBIG past the buffer's limit. */
@@ -15,3 +17,10 @@ MUST_CHECK int file_write_at(int folder, const char *path, struct slice bytes);
 
 /* A sealed file in memory, positioned at its start: how large texts pass between processes. */
 MUST_CHECK int file_in_memory(const char *name, struct slice bytes);
+
+/* Opens the same file again, with flags of its own. */
+MUST_CHECK int fd_reopen(int fd, int flags);
+
+/* Takes the descriptor, which may be a failed open's result. NULL on any failure. */
+DIR *folder_list(int fd);
+DEFINE_AUTO(listing, DIR *, closedir)

@@ -82,7 +82,7 @@ enum exporter_add_part {
 enum ending_cause {
     ENDING_EXITED,      /* the command ended; wait_status says how */
     ENDING_NOT_STARTED, /* keyweir could not start it */
-    ENDING_FAILED,      /* one of keyweir's processes died, so keyweir ended it */
+    ENDING_FAILED,      /* keyweir could no longer guard or record it, and so ended it */
     ENDING_COUNT,
 };
 

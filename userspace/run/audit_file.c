@@ -39,3 +39,14 @@ int audit_file_open(const char *path, const struct caller *caller, struct diag *
     int err = end_last_line(fd, status.st_size);
     return err < 0 ? diag_error(diag, err, "cannot write to the audit file %s", path) : MOVE_FD(fd);
 }
+
+int audit_file_confirm(const char *path, int fd, struct diag *diag)
+{
+    struct stat named;
+    struct stat written;
+
+    if (lstat(path, &named) < 0 || fstat(fd, &written) < 0 || named.st_dev != written.st_dev ||
+        named.st_ino != written.st_ino)
+        return diag_fail(diag, -ESTALE, "%s was moved, replaced or removed during the run", path);
+    return 0;
+}

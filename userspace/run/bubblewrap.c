@@ -41,7 +41,7 @@ static int become_bubblewrap(const struct plan *plan, const struct netns *netns,
     const char *const arguments[] = {
         "bwrap",
         "--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup",
-        "--hostname", plan->sandbox.name,
+        "--hostname", plan->hostname,
         "--bind", (STAGE_ROOT), "/",
         "--proc", "/proc",
         "--dev", "/dev",

@@ -111,6 +111,10 @@ static int add_rules(scmp_filter_ctx filter)
     if (err == 0)
         err = REFUSE(filter, EPERM, SCMP_SYS(clone), HAS_BITS(0, CLONE_NEWUSER));
 
+    /* The init is the same user, and a low limit would keep it from ending the sandbox. */
+    if (err == 0)
+        err = REFUSE(filter, EPERM, SCMP_SYS(prlimit64), SCMP_A0(SCMP_CMP_MASKED_EQ, INT_BITS, 1));
+
     return err
                ?: REFUSE(filter, EPERM, SCMP_SYS(ioctl),
                          SCMP_A1(SCMP_CMP_MASKED_EQ, INT_BITS, TIOCSTI));

@@ -13,7 +13,8 @@ static const struct {
     {"credentials", "enforced", "proxy", "a secret that an origin sends back"},
     {"exec", "traced", "kernel tracepoints", "code that is loaded without an exec"},
     {"files", "traced", "kernel tracepoints",
-     "reads, single writes to a file that is open, owners, times, extended attributes"},
+     "reads, single writes to a file that is open, socket files, owners, times, extended "
+     "attributes"},
     {"limits", "none", "none", "time, CPU, memory, processes, disk"},
 };
 

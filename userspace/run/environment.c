@@ -4,6 +4,8 @@
 
 #include "userspace/run/locate.h"
 
+#define UPPER_CASE_NAME "ABCDEFGHIJKLMNOPQRSTUVWXYZ_"
+#define LONGEST_SHOWN_NAME 40
 #define DEFAULT_PATH "/usr/local/bin:/usr/bin:/bin"
 
 /* The terminal's and the locale's, with every LC_*. */
@@ -58,6 +60,11 @@ static int read_flag(const struct plan *plan, const char *flag, struct slice *na
 
     if (name->size == 0)
         return diag_fail(diag, -EINVAL, "--env needs VAR or VAR=VALUE");
+    /* `--env $TOKEN` puts a value where a name belongs, and it must not be printed. */
+    if (!value->data && (flag[strspn(flag, UPPER_CASE_NAME)] || name->size > LONGEST_SHOWN_NAME))
+        return diag_fail(diag, -ENOENT,
+                         "--env names a variable that is not set; give its name without a $, and "
+                         "keep it through sudo with `sudo -E`");
     if (!value->data)
         return diag_fail(diag, -ENOENT,
                          "--env %s: it is not set; keep it through sudo with `sudo -E`, or write "

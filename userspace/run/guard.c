@@ -41,16 +41,22 @@ static int cover_everywhere(struct view *view, struct view_mount cover)
     for (size_t i = 0; err == 0 && i < view->count; i++) {
         const struct view_mount *mount = &view->mounts[i];
         bool named = mount->purpose && strcmp(mount->source, cover.source) == 0;
+        bool freezes = cover.kind == MOUNT_READ;
+        size_t count = view->count;
 
-        if (cover.kind == MOUNT_READ && (mount->kind == MOUNT_READ || named))
-            continue;
-        if (!shown_at(view, mount, cover.source, &target))
+        if (!shown_at(view, mount, cover.source, &target) ||
+            (freezes && named && mount->kind == MOUNT_WRITE))
             continue;
 
         cover.target = target.text;
         cover.granted = mount->granted;
-        err = view_add(view, &cover) ?: pin_folders(view, target);
-        i = (size_t)-1;
+        cover.guards = true;
+        if (!freezes || mount->kind == MOUNT_WRITE)
+            err = view_add(view, &cover);
+        if (err == 0)
+            err = pin_folders(view, target);
+        if (view->count != count)
+            i = (size_t)-1;
     }
     return err;
 }

@@ -13,6 +13,7 @@
 #include "userspace/base/file.h"
 #include "userspace/base/text.h"
 #include "userspace/run/call_filter.h"
+#include "userspace/run/sentry.h"
 
 struct init {
     struct init_setup setup;
@@ -100,17 +101,26 @@ static int prepare(struct init *init, struct diag *diag)
 {
     AUTO_MESSAGE struct message message;
     const struct identity *identity = &init->setup.identity;
-    AUTO_FD int master = -1;
+    AUTO_MESSAGE struct message ready = {
+        .type = INIT_READY, .fd_count = SENTRY_FD_COUNT, .fds = {-1, -1, -1}};
+    int master = -1;
 
     listen_for(&message);
     if (message.type != INIT_SETUP || message.fd_count != STREAM_COUNT + 1 ||
         !message_read_struct(&message, 0, &init->setup, sizeof(init->setup)))
         return diag_error(diag, -EBADMSG, "cannot set up the sandbox");
 
-    int err = account_become(identity->uid, identity->gid, identity->groups,
-                             (size_t)identity->group_count, diag);
+    int err = sentry_open(ready.fds);
     if (err < 0)
+        return diag_error(diag, err, "cannot watch the sandbox's mounts");
+
+    err = account_become(identity->uid, identity->gid, identity->groups,
+                         (size_t)identity->group_count, diag);
+    if (err < 0) {
+        diag_append(diag, "; an AppArmor profile such as bwrap-userns-restrict may be denying "
+                          "capabilities to what bubblewrap starts");
         return err;
+    }
 
     AUTO_FREE char *workspace = slice_copy(message.parts[1]);
     if (!workspace || chdir(workspace) < 0) {
@@ -131,10 +141,10 @@ static int prepare(struct init *init, struct diag *diag)
     if (err < 0)
         return diag_error(diag, err, "cannot load the sandbox's seccomp filter");
 
-    tell(INIT_CHANNEL_FD, &(struct message){.type = INIT_READY,
-                                            .number = access(".", W_OK) == 0,
-                                            .fd_count = master >= 0,
-                                            .fds = {master}});
+    ready.number = access(".", W_OK) == 0;
+    if (master >= 0)
+        ready.fds[ready.fd_count++] = master;
+    tell(INIT_CHANNEL_FD, &ready);
     return 0;
 }
 
@@ -215,8 +225,8 @@ static _Noreturn void serve(struct init *init)
         fd_close(&init->streams[i]);
 
     for (;;) {
-        if (poll(sources, ARRAY_SIZE(sources), -1) <= 0)
-            continue;
+        if (TEMP_FAILURE_RETRY(poll(sources, ARRAY_SIZE(sources), -1)) < 0)
+            _exit(EXIT_FAILURE);
         if (sources[0].revents)
             obey(init);
         if (sources[1].revents)

@@ -25,8 +25,12 @@ enum init_message {
     INIT_SIGNAL_GROUP, /* `number`, to its process group, as a terminal would */
     INIT_KILL,         /* everything; INIT_EXITED follows */
 
-    INIT_READY,  /* From the init. `number` is 1 if the workspace is writable; fd 0: the terminal */
-    INIT_FAILED, /* part 0 says why the command did not start */
+    /*
+     * From the init, first. `number` is 1 if the workspace is writable. Descriptors: enum
+     * sentry_fd, then the terminal's master if there is one.
+     */
+    INIT_READY,
+    INIT_FAILED,  /* part 0 says why the command did not start */
     INIT_STOPPED, /* the command was suspended */
     INIT_EXITED,  /* `number` is its wait status, and no other process is left */
 };

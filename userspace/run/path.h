@@ -25,7 +25,7 @@ const char *path_below(const char *path, const char *folder);
 /* Drops the last name. The root stays. */
 void path_up(struct path *path);
 
-/* As openat(), but -ELOOP if any part of the path is a link. */
+/* As openat(), but -ELOOP if any part of the path is a link. It sets errno too. */
 MUST_CHECK int path_open(int folder, const char *path, int flags, mode_t mode);
 
 struct path_maker {

@@ -1,5 +1,7 @@
 #include "userspace/run/plan.h"
 
+#include <string.h>
+
 #include "userspace/agent/roots.h"
 #include "userspace/run/bubblewrap.h"
 #include "userspace/run/environment.h"
@@ -8,15 +10,6 @@
 #define SMALL_TEXT_LIMIT (4 * PATH_MAX)
 #define REPOSITORIES_LIMIT (VIEW_MAX_MOUNTS * PATH_MAX)
 
-static int load_policy(struct plan *plan, struct diag *diag)
-{
-    const struct run_options *options = plan->options;
-    struct policy_sources sources = {options->policy, options->allow.items, options->allow.count,
-                                     options->secrets.items, options->secrets.count};
-
-    return policy_load(&sources, &plan->sandbox.policy, diag);
-}
-
 /* The host's own would name its resolver, its neighbours and its accounts. */
 static int write_texts(struct plan *plan, struct diag *diag)
 {
@@ -24,10 +17,15 @@ static int write_texts(struct plan *plan, struct diag *diag)
     struct address gateway = address_from_v4(GATEWAY_ADDRESS_V4);
     struct buffer *texts = plan->texts;
 
-    buffer_format(&texts[TEXT_RESOLV_CONF], "nameserver %s\nsearch .\noptions edns0\n",
+    /* A resolver would take what follows a dot as a domain to search. */
+    memcpy(plan->hostname, plan->sandbox.name, sizeof(plan->hostname));
+    for (char *dot; (dot = strchr(plan->hostname, '.'));)
+        *dot = '-';
+
+    buffer_format(&texts[TEXT_RESOLV_CONF], "nameserver %s\noptions edns0\n",
                   address_format(&gateway).text);
     buffer_format(&texts[TEXT_HOSTS], "127.0.0.1 localhost %s\n::1 localhost ip6-localhost\n",
-                  plan->sandbox.name);
+                  plan->hostname);
     buffer_format(&texts[TEXT_PASSWD], "%s:x:%u:%u::%s:%s\nroot:x:0:0::/root:/bin/sh\n",
                   caller_account(caller), caller->command.uid, caller->command.gid, caller->home,
                   access("/bin/bash", X_OK) == 0 ? "/bin/bash" : "/bin/sh");
@@ -65,8 +63,6 @@ int plan_make(const struct run_options *options, struct plan **out, struct diag 
 
     struct sandbox *sandbox = &plan->sandbox;
     int err = sandbox_init(sandbox, options->name, diag);
-    if (err == 0)
-        err = load_policy(plan, diag);
     if (err == 0)
         err = caller_find(&plan->caller, diag);
     if (err == 0)

@@ -23,12 +23,14 @@ struct plan {
     struct sandbox sandbox;
     struct cgroup cgroup;
     const char *bubblewrap;
+    char hostname[SANDBOX_NAME_MAX_SIZE + 1];
 
     struct view view;
     struct path workspace;
     struct path kept_home; /* empty without --home, and likewise */
     struct path audit;
-    struct buffer repositories; /* the .git folders that are guarded, each followed by a NUL */
+    struct buffer repositories;    /* the .git folders that are guarded, each followed by a NUL */
+    struct path absent_repository; /* the workspace's .git, if it has none */
     struct buffer texts[TEXT_COUNT];
     struct buffer roots;
 

@@ -109,14 +109,19 @@ void report_notice(void *context, const struct audit_event *event)
     AUTO_BUFFER struct buffer line = BUFFER(LINE_LIMIT);
     struct report *report = context;
 
-    if (event->facts.kind == EVENT_GAP)
-        describe_gap(&line, event);
-    else if (!report->quiet)
-        describe_verdict(&line, event);
-    else
+    /* A gap that is marked as cut is none: it says that the notices stop here. */
+    bool is_gap = event->facts.kind == EVENT_GAP && !event->facts.cut;
+    if (report->quiet && !is_gap)
         return;
 
-    buffer_append(&report->waiting, (struct slice){buffer_string(&line), line.size + 1});
+    if (is_gap)
+        describe_gap(&line, event);
+    else if (event->facts.kind == EVENT_GAP)
+        add_text(&line, "", event->text[EVENT_DETAIL]);
+    else
+        describe_verdict(&line, event);
+
+    buffer_append_item(&report->waiting, buffer_string(&line));
     report->dropped += report->waiting.failed;
 }
 

@@ -1,6 +1,5 @@
 #include "userspace/run/run.h"
 
-#include <fcntl.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
@@ -9,16 +8,6 @@
 #include "userspace/run/supervise.h"
 
 #define EXIT_BY_SIGNAL 128
-
-/* A closed stream's number would go to one of keyweir's own descriptors, and so to the command. */
-static int fill_closed_streams(struct diag *diag)
-{
-    for (int fd = 0; fd < STREAM_COUNT; fd++) {
-        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
-            return diag_errno(diag, "cannot open /dev/null");
-    }
-    return 0;
-}
 
 static int refuse(const struct diag *diag)
 {
@@ -45,6 +34,7 @@ static int carry_out(struct plan *plan)
         return refuse(&diag);
 
     int status = ending.wait_status;
+    supervise_share_interrupt(&session, status);
     if (WIFSIGNALED(status))
         return EXIT_BY_SIGNAL + WTERMSIG(status);
     return recorded || WEXITSTATUS(status) != 0 ? WEXITSTATUS(status) : EXIT_REFUSED;
@@ -55,7 +45,7 @@ int run(const struct run_options *options)
     AUTO(plan) struct plan *plan = NULL;
     struct diag diag;
 
-    if (fill_closed_streams(&diag) < 0)
+    if (streams_fill_closed(&diag) < 0)
         return refuse(&diag);
 
     /* The environment holds credentials, so this process must leave no core dump. */

@@ -1,11 +1,8 @@
 #include "userspace/run/session.h"
 
 #include <fcntl.h>
-#include <linux/magic.h>
 #include <linux/rtnetlink.h>
-#include <string.h>
 #include <sys/stat.h>
-#include <sys/statfs.h>
 
 #include "userspace/base/file.h"
 #include "userspace/base/text.h"
@@ -25,7 +22,9 @@ void session_init(struct session *session, struct plan *plan)
         .edge = NETNS_NONE,
         .inside = NETNS_NONE,
         .bubblewrap = BUBBLEWRAP_NONE,
-        .terminal = {.master = -1},
+        .streams = {.input_copy = -1},
+        .sentry = {-1, -1, -1},
+        .terminal = TERMINAL_NONE,
         .report = report_new(plan->options->quiet),
         .coverage = BUFFER(COVERAGE_LIMIT),
     };
@@ -61,39 +60,20 @@ static int prepare_host(struct session *session, struct diag *diag)
     return session->audit < 0 ? session->audit : 0;
 }
 
-static int prepare_stream(int fd, const struct identity *identity, struct diag *diag)
-{
-    struct statfs filesystem;
-    struct stat status;
-
-    if (fstat(fd, &status) < 0 || S_ISDIR(status.st_mode))
-        return diag_fail(diag, -EISDIR,
-                         "descriptor %d is a folder, which would lead out of the sandbox; redirect "
-                         "it from a file",
-                         fd);
-
-    /* Opening /dev/stdout opens the pipe afresh, which only its owner may do. */
-    if (fstatfs(fd, &filesystem) == 0 && filesystem.f_type == PIPEFS_MAGIC &&
-        status.st_uid != identity->uid && fchown(fd, identity->uid, (gid_t)-1) < 0)
-        return diag_errno(diag, "cannot pass descriptor %d to the command", fd);
-    return 0;
-}
-
 static int send_setup(struct session *session, struct diag *diag)
 {
     const struct plan *plan = session->plan;
     AUTO_BUFFER struct buffer strings = BUFFER(INIT_MAX_STRINGS);
     struct init_setup setup = {.identity = plan->caller.command};
 
-    for (int fd = 0; fd < STREAM_COUNT; fd++) {
-        int err = prepare_stream(fd, &setup.identity, diag);
-        if (err < 0)
-            return err;
-    }
+    const int *streams = session->streams.fds;
+    int err = streams_prepare(&session->streams, &setup.identity, diag);
+    if (err < 0)
+        return err;
     terminal_init(&session->terminal, &setup.terminal);
 
     for (char *const *argument = plan->options->command; *argument; argument++) {
-        buffer_append(&strings, (struct slice){*argument, strlen(*argument) + 1});
+        buffer_append_item(&strings, *argument);
         setup.argument_count++;
     }
     buffer_append(&strings, buffer_slice(&plan->environment));
@@ -103,11 +83,12 @@ static int send_setup(struct session *session, struct diag *diag)
         .type = INIT_SETUP,
         .parts = {SLICE_OF_OBJECT(setup), slice_of(plan->workspace.text)},
         .fd_count = STREAM_COUNT + 1,
-        .fds = {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, file},
+        .fds = {streams[0], streams[1], streams[2], file},
     };
 
     /* If the other end has gone, await_ready() finds out why. */
-    int err = file < 0 ? file : message_send(session->bubblewrap.channel, &message, 0);
+    err = file < 0 ? file : message_send(session->bubblewrap.channel, &message, 0);
+    streams_hand_over();
     return err < 0 && err != -EPIPE ? diag_error(diag, err, "cannot pass the command on") : 0;
 }
 
@@ -124,8 +105,10 @@ static int await_ready(struct session *session, struct diag *diag)
     if (message.type != INIT_READY)
         return diag_fail(diag, -EIO, "%.*s", SLICE_ARGS(message.parts[0]));
 
-    if (message.fd_count > 0)
-        terminal_connect(&session->terminal, MOVE_FD(message.fds[0]));
+    for (size_t i = 0; i < SENTRY_FD_COUNT && i < message.fd_count; i++)
+        session->sentry[i] = MOVE_FD(message.fds[i]);
+    if (message.fd_count > SENTRY_FD_COUNT)
+        terminal_connect(&session->terminal, MOVE_FD(message.fds[SENTRY_FD_COUNT]));
 
     const struct plan *plan = session->plan;
     if (!message.number && view_cover(&plan->view, plan->workspace.text)->kind == MOUNT_WRITE)
@@ -212,11 +195,18 @@ int session_close(struct session *session, struct sandbox_ending *ending, struct
         node_unwatch(&session->node, &plan->sandbox);
     bubblewrap_dismiss(&session->bubblewrap);
     terminal_close(&session->terminal);
+    streams_close(&session->streams);
+    for (size_t i = 0; i < SENTRY_FD_COUNT; i++)
+        fd_close(&session->sentry[i]);
 
     if (plan->sandbox.id) {
+        ending->sensor_misses = programs_sensor_misses(session->node.programs);
         ending->cpu_microseconds = cgroup_cpu_microseconds(&plan->cgroup);
         err = node_detach(&session->node, &plan->sandbox, ending, &summary, diag);
     }
+
+    if (err == 0 && session->audit >= 0)
+        err = audit_file_confirm(plan->audit.text, session->audit, diag);
 
     node_close(&session->node);
     netns_close(&session->inside);

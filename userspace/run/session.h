@@ -5,6 +5,8 @@
 #include "userspace/agent/node.h"
 #include "userspace/run/bubblewrap.h"
 #include "userspace/run/report.h"
+#include "userspace/run/sentry.h"
+#include "userspace/run/streams.h"
 #include "userspace/run/terminal.h"
 
 struct session {
@@ -21,9 +23,12 @@ struct session {
 
     struct node node;
     struct bubblewrap bubblewrap;
+    int sentry[SENTRY_FD_COUNT];
+    struct streams streams;
     struct terminal terminal;
     struct report report;
     struct buffer coverage;
+    bool interrupted; /* by the key, on a terminal that sent this process the signal */
 };
 
 void session_init(struct session *session, struct plan *plan);

@@ -88,6 +88,13 @@ static int place_link(int root, const struct view_mount *mount)
     return placed ? 0 : -errno;
 }
 
+static int attach_tree(int tree, int place)
+{
+    const unsigned by_descriptor = MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH;
+
+    return move_mount(tree, "", place, "", by_descriptor) < 0 ? -errno : 0;
+}
+
 static int place_tree(int root, const char *target, int tree)
 {
     struct stat status;
@@ -96,11 +103,14 @@ static int place_tree(int root, const char *target, int tree)
         return tree < 0 ? tree : -errno;
 
     AUTO_FD int place = make_place(root, target, S_ISDIR(status.st_mode));
-    if (place < 0)
-        return place;
-    if (move_mount(tree, "", place, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) < 0)
-        return -errno;
-    return 0;
+    return place < 0 ? place : attach_tree(tree, place);
+}
+
+int stage_freeze(int place)
+{
+    AUTO_FD int tree = clone_tree(place, MOUNT_READ);
+
+    return tree < 0 ? tree : attach_tree(tree, place);
 }
 
 static int mount_failed(const struct view_mount *mount, int err, struct diag *diag)

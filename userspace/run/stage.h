@@ -14,3 +14,6 @@
  */
 MUST_CHECK int stage_view(const struct view *view, const struct identity *identity,
                           struct diag *diag);
+
+/* Mounts a file or folder on itself, read-only. */
+MUST_CHECK int stage_freeze(int place);

@@ -2,12 +2,14 @@
 
 #include <signal.h>
 #include <sys/signalfd.h>
+#include <sys/wait.h>
 
 enum source {
     SOURCE_SIGNALS = TERMINAL_POLL_COUNT,
     SOURCE_INIT,
     SOURCE_PROXY,
     SOURCE_EXPORTER,
+    SOURCE_MOUNTS,
     SOURCE_COUNT,
 };
 
@@ -69,6 +71,7 @@ static void relay_signal(struct supervisor *supervisor)
 
     bool for_whole_job = info.ssi_code == SI_KERNEL || number == SIGTSTP;
     supervisor->asked_to_stop |= number == SIGTSTP;
+    supervisor->session->interrupted |= number == SIGINT && for_whole_job;
     tell_init(supervisor, for_whole_job ? INIT_SIGNAL_GROUP : INIT_SIGNAL, number);
 }
 
@@ -118,6 +121,27 @@ static void hear_init(struct supervisor *supervisor)
     }
 }
 
+static void end_if_failed(struct supervisor *supervisor)
+{
+    if (supervisor->err == 0)
+        return;
+
+    diag_prefix(supervisor->diag, "the command was killed");
+    supervisor->ending->cause = ENDING_FAILED;
+    tell_init(supervisor, INIT_KILL, 0);
+}
+
+static void inspect_mounts(struct supervisor *supervisor)
+{
+    struct session *session = supervisor->session;
+
+    if (supervisor->err < 0)
+        return;
+
+    supervisor->err = sentry_inspect(session->sentry, &session->plan->view, supervisor->diag);
+    end_if_failed(supervisor);
+}
+
 /* Without the proxy nothing gets out, and without the exporter nothing is recorded. */
 static void hear_helper(struct supervisor *supervisor, struct helper *helper)
 {
@@ -125,11 +149,7 @@ static void hear_helper(struct supervisor *supervisor, struct helper *helper)
         return;
 
     supervisor->err = helper_serve(helper, supervisor->diag);
-    if (supervisor->err < 0) {
-        diag_append(supervisor->diag, ", so keyweir killed the command");
-        supervisor->ending->cause = ENDING_FAILED;
-        tell_init(supervisor, INIT_KILL, 0);
-    }
+    end_if_failed(supervisor);
 }
 
 static void take_turn(struct supervisor *supervisor)
@@ -141,12 +161,15 @@ static void take_turn(struct supervisor *supervisor)
         [SOURCE_INIT] = {session->bubblewrap.channel, POLLIN},
         [SOURCE_PROXY] = {failed ? -1 : session->node.proxy.channel, POLLIN},
         [SOURCE_EXPORTER] = {failed ? -1 : session->node.exporter.channel, POLLIN},
+        [SOURCE_MOUNTS] = {session->sentry[SENTRY_MOUNTS], POLLPRI},
     };
 
     int timeout = terminal_prepare(&session->terminal, sources);
     if (poll(sources, SOURCE_COUNT, timeout) <= 0)
         return;
 
+    if (sources[SOURCE_MOUNTS].revents)
+        inspect_mounts(supervisor);
     terminal_relay(&session->terminal, sources);
     if (sources[SOURCE_SIGNALS].revents)
         relay_signal(supervisor);
@@ -175,4 +198,19 @@ int supervise(struct session *session, struct sandbox_ending *ending, struct dia
     while (!supervisor.done)
         take_turn(&supervisor);
     return supervisor.err;
+}
+
+void supervise_share_interrupt(const struct session *session, int wait_status)
+{
+    bool took_the_key = session->terminal.interrupted;
+    sigset_t interrupt;
+
+    if (!WIFSIGNALED(wait_status) || WTERMSIG(wait_status) != SIGINT ||
+        (!took_the_key && !session->interrupted))
+        return;
+
+    sigemptyset(&interrupt);
+    sigaddset(&interrupt, SIGINT);
+    kill(took_the_key ? 0 : getpid(), SIGINT);
+    sigprocmask(SIG_UNBLOCK, &interrupt, NULL);
 }

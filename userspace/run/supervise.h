@@ -10,3 +10,7 @@ void supervise_block_signals(void);
 /* Starts the command and returns when it has ended. If it fails, the command never ran or was
  * killed. */
 MUST_CHECK int supervise(struct session *session, struct sandbox_ending *ending, struct diag *diag);
+
+/* If the interrupt key ended the command, dies of that signal too: only that stops a shell's loop.
+ */
+void supervise_share_interrupt(const struct session *session, int wait_status);

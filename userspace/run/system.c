@@ -21,7 +21,11 @@ static const char *const shown[] = {
 };
 
 static const char *const temporary[] = {"/tmp", "/var/tmp"};
-static const char *const top_folders[] = {"/home", "/var", "/var/lib", "/boot", "/sys"};
+static const char *const top_folders[] = {
+    "/home",      "/var",           "/var/lib",        "/boot",
+    "/sys",       "/usr/bin",       "/usr/sbin",       "/usr/lib",
+    "/usr/local", "/usr/local/bin", "/usr/local/sbin", "/usr/local/lib",
+};
 
 static bool is_among(const char *path, const char *const *list, size_t count)
 {
@@ -115,7 +119,7 @@ bool system_folder_is_reserved(const char *path)
 
 bool system_folder_is_shared(const char *path)
 {
-    return is_among(path, shown, ARRAY_SIZE(shown)) ||
+    return path_below(path, "/etc") || is_among(path, shown, ARRAY_SIZE(shown)) ||
            is_among(path, temporary, ARRAY_SIZE(temporary)) ||
            is_among(path, top_folders, ARRAY_SIZE(top_folders));
 }

@@ -12,5 +12,5 @@ MUST_CHECK int system_furnish(struct plan *plan, const char *own_binary, struct 
 /* Is it one of the folders that the sandbox has its own of, or one that holds the whole system? */
 bool system_folder_is_reserved(const char *path);
 
-/* Is it one of the top folders of the system, which no workspace should be? */
+/* Is it one of the folders that decide what the host runs, which no workspace should be? */
 bool system_folder_is_shared(const char *path);

@@ -4,36 +4,39 @@
 
 #include "userspace/base/file.h"
 
-/* A shell's `fg` sends no signal to a job that is running. */
-#define BACKGROUND_POLL_MS 200
+/* Nothing announces a shell's `fg` of a running job, or a change of a terminal's mode. */
+#define RECHECK_MS 200
 
-/* More than a terminal can hold, so that a process which keeps writing cannot hold up the release.
- */
+/* More than a terminal holds, so that a process which keeps writing cannot hold up the release. */
 #define DRAIN_BLOCKS 64
+
+#define LINE_MODE (ICANON | ECHO)
 
 void terminal_init(struct terminal *terminal, struct terminal_setup *setup)
 {
-    *terminal = (struct terminal){.master = -1, .input = -1, .output = -1};
+    static const int preferred_last[] = {STDIN_FILENO, STDERR_FILENO, STDOUT_FILENO};
 
-    for (int fd = 0; fd < STREAM_COUNT; fd++)
+    *terminal = TERMINAL_NONE;
+    for (size_t i = 0; i < ARRAY_SIZE(preferred_last); i++) {
+        int fd = preferred_last[i];
+
         setup->streams[fd] = isatty(fd);
-
-    if (setup->streams[STDIN_FILENO])
-        terminal->input = terminal->output = STDIN_FILENO;
-    if (setup->streams[STDERR_FILENO])
-        terminal->output = STDERR_FILENO;
-    if (setup->streams[STDOUT_FILENO])
-        terminal->output = STDOUT_FILENO;
-    if (terminal->output < 0)
+        if (setup->streams[fd])
+            terminal->screen = fd;
+    }
+    if (terminal->screen < 0)
         return;
 
-    tcgetattr(terminal->output, &setup->mode);
-    ioctl(terminal->output, TIOCGWINSZ, &setup->size);
-    terminal->interactive = setup->streams[STDIN_FILENO] && setup->streams[STDOUT_FILENO];
+    terminal->is_input = setup->streams[STDIN_FILENO];
+    terminal->interactive = terminal->is_input && setup->streams[STDOUT_FILENO];
+    terminal->keyboard = fd_reopen(terminal->is_input ? STDIN_FILENO : terminal->screen,
+                                   O_RDONLY | O_NONBLOCK | O_NOCTTY);
+    tcgetattr(terminal->screen, &setup->mode);
+    ioctl(terminal->screen, TIOCGWINSZ, &setup->size);
 
-    /* The caller's terminal goes on echoing and translating line ends, so ours must not. */
+    /* The caller's terminal goes on editing and echoing; EXTPROC tells ours to leave that to it. */
     if (!terminal->interactive) {
-        setup->mode.c_lflag &= ~(tcflag_t)ECHO;
+        setup->mode.c_lflag |= LINE_MODE | EXTPROC;
         setup->mode.c_oflag &= ~(tcflag_t)OPOST;
     }
 }
@@ -46,40 +49,81 @@ void terminal_connect(struct terminal *terminal, int master)
 
 static bool in_foreground(const struct terminal *terminal)
 {
-    pid_t foreground = tcgetpgrp(terminal->input);
+    pid_t foreground = tcgetpgrp(terminal->keyboard);
 
     return foreground < 0 || foreground == getpgrp();
 }
 
+static bool is_in_line_mode(int fd)
+{
+    struct termios mode;
+
+    return tcgetattr(fd, &mode) == 0 && (mode.c_lflag & LINE_MODE) == LINE_MODE;
+}
+
+static void set_external_editing(int master, bool external)
+{
+    struct termios mode;
+
+    if (tcgetattr(master, &mode) == 0 && external != !!(mode.c_lflag & EXTPROC)) {
+        mode.c_lflag ^= EXTPROC;
+        tcsetattr(master, TCSANOW, &mode);
+    }
+}
+
 static void take_keyboard(struct terminal *terminal)
 {
-    if (terminal->raw || !terminal->interactive ||
-        tcgetattr(terminal->input, &terminal->callers_mode) < 0)
+    if (terminal->raw || tcgetattr(terminal->keyboard, &terminal->callers_mode) < 0)
         return;
 
-    struct termios raw = terminal->callers_mode;
-    cfmakeraw(&raw);
-    terminal->raw = tcsetattr(terminal->input, TCSADRAIN, &raw) == 0;
+    terminal->raw_mode = terminal->callers_mode;
+    cfmakeraw(&terminal->raw_mode);
+    if (!terminal->interactive)
+        terminal->raw_mode.c_oflag = terminal->callers_mode.c_oflag;
+
+    terminal->raw = tcsetattr(terminal->keyboard, TCSADRAIN, &terminal->raw_mode) == 0;
     terminal_resize(terminal);
+}
+
+/* If another program has set a mode since, the one that was saved is out of date. */
+static void return_keyboard(struct terminal *terminal)
+{
+    struct termios mode;
+
+    if (terminal->raw && tcgetattr(terminal->keyboard, &mode) == 0 &&
+        mode.c_lflag == terminal->raw_mode.c_lflag)
+        tcsetattr(terminal->keyboard, TCSADRAIN, &terminal->callers_mode);
+    terminal->raw = false;
+}
+
+/* Takes or returns the keyboard, and says whether what is typed now is the sandbox's. */
+static bool settle_keyboard(struct terminal *terminal)
+{
+    if (terminal->master < 0 || terminal->keyboard < 0 || !in_foreground(terminal))
+        return false;
+
+    bool wants_keys = terminal->interactive || !is_in_line_mode(terminal->master);
+    if (!terminal->interactive)
+        set_external_editing(terminal->master, !wants_keys);
+
+    if (wants_keys)
+        take_keyboard(terminal);
+    else
+        return_keyboard(terminal);
+    return wants_keys || (terminal->is_input && is_in_line_mode(terminal->keyboard));
 }
 
 int terminal_prepare(struct terminal *terminal, struct pollfd sources[TERMINAL_POLL_COUNT])
 {
     bool waiting = terminal->unsent.size > 0;
+    bool listening = settle_keyboard(terminal);
 
     sources[TERMINAL_POLL_MASTER] =
         (struct pollfd){terminal->master, (short)(POLLIN | (waiting ? POLLOUT : 0))};
-    sources[TERMINAL_POLL_INPUT] = (struct pollfd){-1, POLLIN};
+    sources[TERMINAL_POLL_KEYBOARD] =
+        (struct pollfd){listening && !waiting ? terminal->keyboard : -1, POLLIN};
 
-    if (terminal->master < 0 || terminal->input < 0)
-        return -1;
-    if (!in_foreground(terminal))
-        return BACKGROUND_POLL_MS;
-
-    take_keyboard(terminal);
-    if (!waiting)
-        sources[TERMINAL_POLL_INPUT].fd = terminal->input;
-    return -1;
+    return terminal->keyboard < 0 || (listening && terminal->interactive) ? -1 : RECHECK_MS;
 }
 
 /* Follows the switches to and from the alternate screen. One that a read splits is missed. */
@@ -105,7 +149,7 @@ static bool show_output(struct terminal *terminal)
     }
 
     watch_screen(terminal, (struct slice){block, (size_t)size});
-    fd_write_all(terminal->output, (struct slice){block, (size_t)size});
+    fd_write_all(terminal->screen, (struct slice){block, (size_t)size});
     return true;
 }
 
@@ -113,25 +157,31 @@ static void read_keys(struct terminal *terminal, short events)
 {
     struct termios mode;
 
-    ssize_t size = read(terminal->input, terminal->typed, sizeof(terminal->typed));
+    ssize_t size = read(terminal->keyboard, terminal->typed, sizeof(terminal->typed));
     if (size < 0 && errno == EAGAIN)
         return;
 
+    if (size < 0 || (size == 0 && (events & POLLHUP)))
+        fd_close(&terminal->keyboard);
+    if (tcgetattr(terminal->master, &mode) < 0)
+        return;
+
     if (size <= 0) {
-        if (size < 0 || (events & POLLHUP))
-            terminal->input = -1;
-        if (tcgetattr(terminal->master, &mode) < 0)
-            return;
         terminal->typed[0] = (char)mode.c_cc[VEOF];
         size = 1;
     }
+    terminal->interrupted = terminal->raw && terminal->typed[size - 1] == (char)mode.c_cc[VINTR];
     terminal->unsent = (struct slice){terminal->typed, (size_t)size};
 }
 
 void terminal_relay(struct terminal *terminal, const struct pollfd sources[TERMINAL_POLL_COUNT])
 {
-    if (sources[TERMINAL_POLL_INPUT].revents)
-        read_keys(terminal, sources[TERMINAL_POLL_INPUT].revents);
+    short keyboard = sources[TERMINAL_POLL_KEYBOARD].revents;
+
+    /* A pager may have taken the terminal over during the wait, and a prompt must find echo off. */
+    bool listening = settle_keyboard(terminal);
+    if (keyboard && (listening || (keyboard & POLLHUP)))
+        read_keys(terminal, keyboard);
 
     if (terminal->unsent.size > 0) {
         ssize_t size = write(terminal->master, terminal->unsent.data, terminal->unsent.size);
@@ -147,7 +197,7 @@ void terminal_resize(const struct terminal *terminal)
 {
     struct winsize size;
 
-    if (terminal->master >= 0 && ioctl(terminal->output, TIOCGWINSZ, &size) == 0)
+    if (terminal->master >= 0 && ioctl(terminal->screen, TIOCGWINSZ, &size) == 0)
         ioctl(terminal->master, TIOCSWINSZ, &size);
 }
 
@@ -157,15 +207,13 @@ void terminal_release(struct terminal *terminal)
         if (!show_output(terminal))
             break;
     }
-
-    if (terminal->raw && terminal->input >= 0)
-        tcsetattr(terminal->input, TCSADRAIN, &terminal->callers_mode);
-    terminal->raw = false;
+    return_keyboard(terminal);
 }
 
 void terminal_close(struct terminal *terminal)
 {
     terminal_release(terminal);
     fd_close(&terminal->master);
+    fd_close(&terminal->keyboard);
     terminal->full_screen = false;
 }

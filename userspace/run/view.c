@@ -157,7 +157,7 @@ int view_resolve(const struct view *view, const char *path, struct resolution *o
             return -ELOOP;
 
         if (links)
-            buffer_append(links, (struct slice){out->path.text, strlen(out->path.text) + 1});
+            buffer_append_item(links, out->path.text);
         path_up(&out->path);
         if (link.text[0] == '/')
             out->path = (struct path){"/"};

@@ -22,6 +22,7 @@ struct view_mount {
     const char *purpose; /* for --dry-run; NULL for what it need not list */
     const struct buffer *text;
     bool granted;   /* the caller's own files, as against the system's */
+    bool guards;    /* it hides or freezes one of the host's files */
     bool is_folder; /* of a MOUNT_HIDDEN */
 };
 

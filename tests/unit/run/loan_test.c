@@ -1,5 +1,4 @@
 #include <criterion/criterion.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "userspace/agent/loan.h"
@@ -8,6 +7,7 @@
 static const struct credential credential = {
     .name = "api",
     .source = SOURCE_FILE,
+    .location = "token",
     .placeholder_prefix = "sk-",
     .placeholder_length = 30,
 };
@@ -15,10 +15,7 @@ static const struct credential credential = {
 static int open_from(struct slice content, struct loan *loan, struct diag *diag)
 {
     AUTO_FD int fd = file_in_memory("secret", content);
-    char path[64];
-
-    snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
-    return loan_open(loan, &credential, path, diag);
+    return loan_from_file(loan, &credential, fd, diag);
 }
 
 Test(loan, reads_a_secret_however_it_was_saved)

@@ -1,0 +1,80 @@
+#include "userspace/run/streams.h"
+
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/statfs.h>
+
+#include "userspace/base/file.h"
+
+int streams_fill_closed(struct diag *diag)
+{
+    for (int fd = 0; fd < STREAM_COUNT; fd++) {
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
+            return diag_errno(diag, "cannot open /dev/null");
+    }
+    return 0;
+}
+
+static bool is_pipe(int fd)
+{
+    struct statfs filesystem;
+
+    return fstatfs(fd, &filesystem) == 0 && filesystem.f_type == PIPEFS_MAGIC;
+}
+
+/* Opening /dev/stdin opens the file afresh, for writing too unless its mount forbids that. */
+static int open_read_only(int fd)
+{
+    struct mount_attr attributes = {.attr_set = MOUNT_ATTR_RDONLY};
+
+    AUTO_FD int tree = open_tree(fd, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH);
+    if (tree < 0 || mount_setattr(tree, "", AT_EMPTY_PATH, &attributes, sizeof(attributes)) < 0)
+        return -1;
+
+    AUTO_FD int copy = fd_reopen(tree, O_RDONLY);
+    return copy >= 0 && lseek(copy, lseek(fd, 0, SEEK_CUR), SEEK_SET) >= 0 ? MOVE_FD(copy) : -1;
+}
+
+int streams_prepare(struct streams *streams, const struct identity *identity, struct diag *diag)
+{
+    for (int fd = 0; fd < STREAM_COUNT; fd++) {
+        struct stat status;
+
+        if (fstat(fd, &status) < 0 || S_ISDIR(status.st_mode))
+            return diag_fail(diag, -EISDIR,
+                             "descriptor %d is a folder, which would lead out of the sandbox; "
+                             "redirect it from a file",
+                             fd);
+
+        /* Opening /dev/stdout opens a pipe afresh, which only its owner may do. */
+        if (is_pipe(fd) && status.st_uid != identity->uid &&
+            fchown(fd, identity->uid, (gid_t)-1) < 0)
+            return diag_errno(diag, "cannot pass descriptor %d to the command", fd);
+
+        if (fd == STDIN_FILENO && S_ISREG(status.st_mode) &&
+            (fcntl(fd, F_GETFL) & O_ACCMODE) == O_RDONLY)
+            streams->input_copy = open_read_only(fd);
+        streams->fds[fd] =
+            fd == STDIN_FILENO && streams->input_copy >= 0 ? streams->input_copy : fd;
+    }
+    return 0;
+}
+
+void streams_hand_over(void)
+{
+    AUTO_FD int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+
+    for (int fd = STDIN_FILENO; null >= 0 && fd <= STDOUT_FILENO; fd++) {
+        if (is_pipe(fd))
+            dup2(null, fd);
+    }
+}
+
+void streams_close(struct streams *streams)
+{
+    if (streams->input_copy >= 0)
+        lseek(STDIN_FILENO, lseek(streams->input_copy, 0, SEEK_CUR), SEEK_SET);
+    fd_close(&streams->input_copy);
+}
