@@ -7,7 +7,11 @@
 #include <sys/mount.h>
 #include <sys/wait.h>
 
+#include "proxy/route.h"
 #include "userspace/base/file.h"
+
+#define ROUTE_POLL_MICROSECONDS 1000
+#define ROUTE_POLLS 20000
 
 static int gateway = -1;
 static int node = -1;
@@ -44,6 +48,20 @@ static void replace_etc(const char *resolv_conf)
     cr_assert_eq(fd_write_all(file, slice_of(resolv_conf)), 0);
 }
 
+/* Even with `nodad`, the kernel adds an IPv6 address's local route later, from a work queue. */
+static void await_local_route(const char *text)
+{
+    struct routes *routes = routes_open();
+    struct address address = address_named(text);
+
+    cr_assert_not_null(routes);
+    for (int polls = 0; routes_classify(routes, &address) != ROUTE_LOCAL; polls++) {
+        cr_assert_lt(polls, ROUTE_POLLS, "%s never became local", text);
+        usleep(ROUTE_POLL_MICROSECONDS);
+    }
+    routes_close(routes);
+}
+
 void network_enter(const char *resolv_conf)
 {
     if (geteuid() != 0) {
@@ -61,6 +79,7 @@ void network_enter(const char *resolv_conf)
                              "address add " NODE_IPV6 "/64 dev near nodad\n"
                              "route add 198.51.100.0/24 dev near\n"
                              "route add 2001:db8::/48 dev near\n");
+    await_local_route(NODE_IPV6);
     replace_etc(resolv_conf);
 }
 
