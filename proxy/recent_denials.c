@@ -71,7 +71,10 @@ static json_t *describe(const struct audit_event *event)
     json_object_set_new(object, "reason", json_string(reason_word(event->facts.reason)));
     json_object_set_new(object, "message", json_string(reason_phrase(event->facts.reason)));
     set_text(object, "rule", event->text[EVENT_RULE], NAME_SIZE);
-    set_text(object, "hint", event->text[EVENT_HINT], HINT_SIZE);
+
+    /* That hint would tell the sandbox an address inside the node's network. */
+    if (event->facts.reason != REASON_INTERNAL_ADDRESS)
+        set_text(object, "hint", event->text[EVENT_HINT], HINT_SIZE);
     return object;
 }
 

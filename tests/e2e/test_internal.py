@@ -46,6 +46,16 @@ def test_it_lists_what_the_resolver_the_proxy_and_the_kernel_denied(lab):
         assert any(word in json.dumps(denial) for denial in denials)
 
 
+def test_it_does_not_tell_a_refused_internal_address(lab):
+    (address, *_) = lab.origin("api.test", on_node=True).addresses
+    script = f"curl -s -o /dev/null https://api.test/; {FETCH}/denials"
+
+    result = lab.run(script, "--allow", "api.test").ok()
+
+    assert {denial["reason"] for denial in json.loads(result.stdout)} == {"internal_address"}
+    assert address not in result.stdout
+
+
 def test_it_only_reads(lab):
     status = "-o /dev/null -w '%{http_code} '"
     script = f"{FETCH}/env -I {status}; {FETCH}/env -d x {status}; {FETCH}/nothing {status}"
