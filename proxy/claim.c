@@ -43,6 +43,19 @@ static bool split_around(struct slice text, struct slice placeholder, struct cla
     return true;
 }
 
+/* An e-mail address and a run of lower-case words are names, however long. */
+static bool could_be_key(struct slice user)
+{
+    if (user.size <= LONGEST_WORD || slice_find(user, SLICE("@")) >= 0)
+        return false;
+
+    for (size_t i = 0; i < user.size; i++) {
+        if ((user.data[i] < 'a' || user.data[i] > 'z') && user.data[i] != '-')
+            return true;
+    }
+    return false;
+}
+
 static enum claim_kind read_basic(struct slice placeholder, struct claim *claim)
 {
     struct slice pair = buffer_slice(&claim->decoded);
@@ -57,6 +70,8 @@ static enum claim_kind read_basic(struct slice placeholder, struct claim *claim)
 
     bool as_password = has_colon && claim->before.size == user.size + 1 && claim->after.size == 0;
     bool as_user = slice_equal(user, placeholder) && password.size <= LONGEST_WORD;
+    if (as_password && could_be_key(user))
+        return CLAIM_KEY_AS_USER;
     return as_password || as_user ? CLAIM_PLACEHOLDER : CLAIM_MIXED;
 }
 

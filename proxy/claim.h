@@ -6,6 +6,7 @@
 enum claim_kind {
     CLAIM_BLANK,       /* nothing, or a scheme and nothing */
     CLAIM_PLACEHOLDER, /* where a credential stands, and nothing that could be another */
+    CLAIM_KEY_AS_USER, /* the placeholder as Basic's password, for a user that could be a key */
     CLAIM_MIXED,       /* the placeholder, but among other things */
     CLAIM_FOREIGN,
 };

@@ -115,7 +115,7 @@ static char *value_for(const struct survey *survey, const struct place *place,
         own_shape(survey->credential, place, claim.is_basic || is_git_path(request->target));
 
     /* git has only Basic to send a placeholder in, whatever `value` says for the API beside it. */
-    if (claim.kind == CLAIM_PLACEHOLDER && (claim.is_basic || !survey->credential->value))
+    if (place->placeholder && (claim.is_basic || !survey->credential->value))
         shape = (struct shape){claim.before, claim.after, claim.is_basic};
 
     return write_value(&shape, secret);
@@ -154,17 +154,19 @@ static bool survey_field(struct survey *survey, const struct http_field *field, 
     if (kind == CLAIM_BLANK)
         return false;
 
-    if (kind == CLAIM_PLACEHOLDER) {
+    bool passes = survey->credential->foreign == FOREIGN_PASS &&
+                  (kind == CLAIM_FOREIGN || kind == CLAIM_KEY_AS_USER);
+    loan->foreign_passed |= passes;
+    if (kind != CLAIM_PLACEHOLDER)
+        loan->foreign = place->header;
+
+    if (kind == CLAIM_PLACEHOLDER || (kind == CLAIM_KEY_AS_USER && passes)) {
         place->placeholder = place->placeholder ? place->placeholder : field;
         survey->has_placeholder = true;
         return false;
     }
-
-    loan->foreign = place->header;
-    if (kind == CLAIM_FOREIGN && survey->credential->foreign == FOREIGN_PASS) {
-        loan->foreign_passed = true;
+    if (passes)
         return true;
-    }
 
     place->replaced = place->replaced ? place->replaced : field;
     survey->has_replaced = true;

@@ -16,6 +16,12 @@
 #define BASIC_SECRET_EMPTY "Basic UzM6"
 #define BASIC_PLACEHOLDER_KEY "Basic cGhfMDEyMzQ1Njc4OWFiY2RlZjpzay0wMTIzNDU2Nzg5YWJjZGVmZ2hpag=="
 #define BASIC_KEY_EMPTY "Basic c2stMDEyMzQ1Njc4OWFiY2RlZmdoaWo6"
+#define BASIC_KEY_PLACEHOLDER "Basic c2stMDEyMzQ1Njc4OWFiY2RlZmdoaWo6cGhfMDEyMzQ1Njc4OWFiY2RlZg=="
+#define BASIC_KEY_SECRET "Basic c2stMDEyMzQ1Njc4OWFiY2RlZmdoaWo6UzM="
+#define BASIC_EMAIL_PLACEHOLDER "Basic QW5uLkxlZTJAY29ycC50ZXN0OnBoXzAxMjM0NTY3ODlhYmNkZWY="
+#define BASIC_EMAIL_SECRET "Basic QW5uLkxlZTJAY29ycC50ZXN0OlMz"
+#define BASIC_WORDS_PLACEHOLDER "Basic eC1zb21lLWFwaS10b2tlbi1hdXRoOnBoXzAxMjM0NTY3ODlhYmNkZWY="
+#define BASIC_WORDS_SECRET "Basic eC1zb21lLWFwaS10b2tlbi1hdXRoOlMz"
 #define BASIC_TOKEN_USER_SECRET "Basic eC1hY2Nlc3MtdG9rZW46UzM="
 
 static struct credential credential = {.name = "token", .inject_when_absent = true};
@@ -77,6 +83,23 @@ Test(loan, rebuilds_basic)
 {
     check("Authorization=" BASIC_USER_PLACEHOLDER, "Authorization=" BASIC_USER_SECRET);
     check("Authorization=" BASIC_PLACEHOLDER_EMPTY, "Authorization=" BASIC_SECRET_EMPTY);
+}
+
+Test(loan, keeps_a_long_basic_user_that_is_a_name)
+{
+    check("Authorization=" BASIC_EMAIL_PLACEHOLDER, "Authorization=" BASIC_EMAIL_SECRET);
+    check("Authorization=" BASIC_WORDS_PLACEHOLDER, "Authorization=" BASIC_WORDS_SECRET);
+}
+
+Test(loan, takes_a_key_as_the_basic_user_for_foreign)
+{
+    const char *const sent = "Authorization=" BASIC_KEY_PLACEHOLDER;
+
+    check(sent, "Authorization=" BASIC_TOKEN_USER_SECRET " (foreign Authorization)");
+    credential.foreign = FOREIGN_DENY;
+    check(sent, "foreign_credential (foreign Authorization)");
+    credential.foreign = FOREIGN_PASS;
+    check(sent, "Authorization=" BASIC_KEY_SECRET " (foreign Authorization)");
 }
 
 Test(loan, leaves_the_placeholder_alone_elsewhere)
