@@ -9,6 +9,7 @@ struct h1_origin {
     struct wire *wire;
     struct h1_reader reader;
     bool chunked;
+    bool has_body;
     bool is_last_request;
     bool request_ended;
     h1_origin_done *done;
@@ -41,17 +42,24 @@ static struct slice hop_fields(bool accepts_trailers, bool is_last)
     return is_last ? SLICE("Connection: close\r\n") : SLICE("");
 }
 
+/* RFC 9110, section 9.3. */
+static bool expects_no_body(struct slice method)
+{
+    static const char *const methods[] = {"GET", "HEAD", "OPTIONS", "DELETE", NULL};
+
+    return http_name_is_among(method, methods);
+}
+
 static void write_head(struct h1_origin *origin, const struct http_head *head)
 {
     bool is_head = slice_equal(head->method, SLICE("HEAD"));
 
     h1_reader_start(&origin->reader, is_head ? H1_RESPONSE_TO_HEAD : H1_RESPONSE);
+    origin->has_body = head->has_body;
     origin->chunked = head->has_body && head->length == HTTP_NO_LENGTH;
 
     /* Some servers ignore such a body, and would then read it as a request that nobody judged. */
-    origin->is_last_request =
-        head->has_body && (is_head || slice_equal(head->method, SLICE("GET")) ||
-                           slice_equal(head->method, SLICE("OPTIONS")));
+    origin->is_last_request = head->has_body && expects_no_body(head->method);
 
     wire_write(origin->wire, head->method);
     wire_write(origin->wire, SLICE(" "));
@@ -86,6 +94,10 @@ static unsigned reusable_ms(struct h1_origin *origin)
 
     if (origin->is_last_request || !origin->request_ended || origin->reader.state != H1_COMPLETE ||
         !response->keep_alive || wire_flush(origin->wire) < 0)
+        return 0;
+
+    /* A body that was turned down may lie unread, and would be joined to the next head. */
+    if (origin->has_body && response->head.status >= HTTP_MULTIPLE_CHOICES)
         return 0;
     if (response->idle_seconds < 0 || response->idle_seconds > UINT_MAX / MILLISECONDS_PER_SECOND)
         return UINT_MAX;

@@ -290,6 +290,8 @@ Test(relay, refuses_without_dialling)
         {POST("/") "X_HTTP_Method_Override: a, b, c, d, e\r\n\r\n", REASON_AMBIGUOUS_REQUEST},
         {GET("/") "X-Original-URL: /denied\r\n\r\n", REASON_AMBIGUOUS_REQUEST},
         {GET("/a/%2e%2e/denied") "\r\n", REASON_AMBIGUOUS_REQUEST},
+        {GET("/denied\x85") "\r\n", REASON_AMBIGUOUS_REQUEST},
+        {GET("/denied\xa0") "\r\n", REASON_AMBIGUOUS_REQUEST},
         {GET("https://" PLAIN_HOST "/") "\r\n", REASON_HOST_MISMATCH},
         {HEAD_OF("GET", PLAIN_HOST ":81", "/") "\r\n", REASON_HOST_MISMATCH},
         {HEAD_OF("GET", "other.test", "/\xff") "\r\n", REASON_HOST_NOT_ALLOWED},
@@ -385,4 +387,22 @@ Test(pool, ends_a_connection_after_a_read_with_a_body_and_does_not_repeat_it)
     end_close(origin);
     end_expect_refusal(client, REASON_ORIGIN_FAILED);
     stage_assert_nothing_dialled();
+}
+
+Test(pool, ends_a_connection_after_a_delete_with_a_body)
+{
+    begin(HEAD_OF("DELETE", PLAIN_HOST, "/") "Content-Length: 1\r\n\r\nz",
+          HEAD_OF("DELETE", PLAIN_HOST, "/") "Content-Length: 1\r\n" CLOSE "\r\nz");
+    pass(origin, client, OK);
+    end_expect_close(origin);
+}
+
+Test(pool, keeps_a_connection_after_an_upload_only_if_it_was_accepted)
+{
+    begin(POST("/") "Content-Length: 1\r\n\r\nz", NULL);
+    pass(origin, client, OK);
+
+    pass(client, origin, POST("/") "Content-Length: 1\r\n\r\nz");
+    pass(origin, client, "HTTP/1.1 301 Moved\r\nContent-Length: 0\r\n\r\n");
+    end_expect_close(origin);
 }
