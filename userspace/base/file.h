@@ -2,6 +2,7 @@
 #pragma once
 
 #include <dirent.h>
+#include <sys/stat.h>
 
 #include "userspace/base/buffer.h"
 
@@ -24,3 +25,8 @@ MUST_CHECK int fd_reopen(int fd, int flags);
 /* Takes the descriptor, which may be a failed open's result. NULL on any failure. */
 DIR *folder_list(int fd);
 DEFINE_AUTO(listing, DIR *, closedir)
+
+static inline bool file_is_same(const struct stat *left, const struct stat *right)
+{
+    return left->st_dev == right->st_dev && left->st_ino == right->st_ino;
+}

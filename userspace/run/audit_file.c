@@ -45,8 +45,7 @@ int audit_file_confirm(const char *path, int fd, struct diag *diag)
     struct stat named;
     struct stat written;
 
-    if (lstat(path, &named) < 0 || fstat(fd, &written) < 0 || named.st_dev != written.st_dev ||
-        named.st_ino != written.st_ino)
+    if (lstat(path, &named) < 0 || fstat(fd, &written) < 0 || !file_is_same(&named, &written))
         return diag_fail(diag, -ESTALE, "%s was moved, replaced or removed during the run", path);
     return 0;
 }

@@ -6,6 +6,7 @@
 
 #include "userspace/agent/lease.h"
 #include "userspace/agent/roots.h"
+#include "userspace/base/file.h"
 #include "userspace/run/guard.h"
 #include "userspace/run/repository.h"
 #include "userspace/run/system.h"
@@ -27,7 +28,7 @@ static int refuse_as_stream(struct survey *survey, const char *what, const char 
     struct stat stream;
 
     for (int fd = 0; fd <= STDERR_FILENO && stat(path, &file) == 0 && S_ISREG(file.st_mode); fd++) {
-        if (fstat(fd, &stream) == 0 && stream.st_dev == file.st_dev && stream.st_ino == file.st_ino)
+        if (fstat(fd, &stream) == 0 && file_is_same(&stream, &file))
             return diag_fail(survey->diag, -EPERM,
                              "%s %s is also a standard stream, which the command would get; "
                              "redirect that elsewhere",

@@ -25,16 +25,24 @@ static bool is_pipe(int fd)
 }
 
 /* Opening /dev/stdin opens the file afresh, for writing too unless its mount forbids that. */
-static int open_read_only(int fd)
+static int open_input_read_only(const struct stat *input)
 {
     struct mount_attr attributes = {.attr_set = MOUNT_ATTR_RDONLY};
+    char path[PATH_MAX];
+    struct stat named;
 
-    AUTO_FD int tree = open_tree(fd, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH);
-    if (tree < 0 || mount_setattr(tree, "", AT_EMPTY_PATH, &attributes, sizeof(attributes)) < 0)
+    /* By its name, since the descriptor's own mount may be another namespace's. */
+    if (!realpath("/proc/self/fd/0", path))
+        return -1;
+
+    AUTO_FD int tree = open_tree(AT_FDCWD, path, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
+    if (tree < 0 || fstat(tree, &named) < 0 || !file_is_same(&named, input) ||
+        mount_setattr(tree, "", AT_EMPTY_PATH, &attributes, sizeof(attributes)) < 0)
         return -1;
 
     AUTO_FD int copy = fd_reopen(tree, O_RDONLY);
-    return copy >= 0 && lseek(copy, lseek(fd, 0, SEEK_CUR), SEEK_SET) >= 0 ? MOVE_FD(copy) : -1;
+    return copy >= 0 && lseek(copy, lseek(STDIN_FILENO, 0, SEEK_CUR), SEEK_SET) >= 0 ? MOVE_FD(copy)
+                                                                                     : -1;
 }
 
 int streams_prepare(struct streams *streams, const struct identity *identity, struct diag *diag)
@@ -55,7 +63,7 @@ int streams_prepare(struct streams *streams, const struct identity *identity, st
 
         if (fd == STDIN_FILENO && S_ISREG(status.st_mode) &&
             (fcntl(fd, F_GETFL) & O_ACCMODE) == O_RDONLY)
-            streams->input_copy = open_read_only(fd);
+            streams->input_copy = open_input_read_only(&status);
         streams->fds[fd] =
             fd == STDIN_FILENO && streams->input_copy >= 0 ? streams->input_copy : fd;
     }
