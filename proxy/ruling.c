@@ -118,12 +118,17 @@ static bool judge(struct ruling *ruling, const struct policy *policy,
     return true;
 }
 
-/* The entry was chosen by the name that the proxy will dial, and for this protocol only. */
 static void lend(struct ruling *ruling, const struct tenant *tenant,
                  const struct http_head *request)
 {
     const struct credential *credential = ruling->entry->credential;
     struct loan *loan = &ruling->loan;
+
+    if (ruling->destination.protocol != PROTOCOL_HTTPS) {
+        ruling->outcome.reason = REASON_CREDENTIAL_UNAVAILABLE;
+        ruling->outcome.detail = "it is lent only over HTTPS, where the origin is verified";
+        return;
+    }
 
     enum reason reason = loan_make(loan, credential, tenant_binding(tenant, credential), request);
     if (reason == REASON_FOREIGN_CREDENTIAL)

@@ -112,7 +112,7 @@ def test_sni_and_host_must_agree_on_every_request(lab, secret):
     assert len(result.events.where("http.request", status_code="host_mismatch")) == 2
 
 
-def test_an_https_credential_never_goes_over_plain_http_or_with_trace(lab, api, secret):
+def test_no_credential_goes_over_plain_http_or_with_trace(lab, api, secret):
     plain = lab.origin("other.test", "api.test", tls=False, addresses=api.addresses)
     script = """
         curl -sS http://other.test/ -H 'Host: api.test'
@@ -142,27 +142,16 @@ def test_a_write_that_is_never_answered_is_in_the_record_once(lab, secret):
     assert event.at("unmapped.credential")
 
 
-def test_an_http_entry_is_lent_its_credential_at_the_address_that_the_proxy_finds(lab, secret):
+def test_an_http_entry_is_lent_nothing(lab, secret):
     plain = lab.origin("api.test", tls=False)
-    other = lab.origin("other.test", tls=False)
-    policy = """
-        version: 1
-        egress:
-          - {host: api.test, protocol: http, credential: token}
-          - {host: other.test, protocol: http}
-        credentials: {token: {from: "env:TOKEN", placeholder: {env: TOKEN}}}
-    """
-    script = """
-        curl -sS http://api.test/
-        curl -sS http://other.test/ -H 'Host: api.test'
-        curl -sS http://api.test/ -H 'Host: other.test'
-    """
+    policy = POLICY.format(options="").replace(
+        "credential: token", "credential: token, protocol: http"
+    )
 
-    result = lab.run(script, policy=policy, env={"TOKEN": secret}).ok()
+    result = lab.run("curl -sS http://api.test/", policy=policy, env={"TOKEN": secret})
 
-    assert [r.header("Authorization") for r in plain.requests] == [f"Bearer {secret}"] * 2
-    assert [r.header("Authorization") for r in other.requests] == [None]
-    assert secret not in result.stdout + result.stderr + result.audit.decode()
+    assert json.loads(result.ok().stdout)["reason"] == "credential_unavailable"
+    assert plain.connections == []
 
 
 def writable_memory(pid):
