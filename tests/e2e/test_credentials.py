@@ -150,7 +150,7 @@ def test_an_http_entry_is_lent_nothing(lab, secret):
 
     result = lab.run("curl -sS http://api.test/", policy=policy, env={"TOKEN": secret})
 
-    assert json.loads(result.ok().stdout)["reason"] == "credential_unavailable"
+    assert "never lent over plain HTTP" in result.stderr
     assert plain.connections == []
 
 

@@ -135,17 +135,16 @@ def test_explain_gives_the_verdict_and_its_rule(method, url, reason, rule):
     )
 
 
-def test_explain_promises_no_credential_over_plain_http():
+def test_check_refuses_a_credential_over_plain_http():
     text = """
         version: 1
         egress: [{host: "http://a.test", credential: a}]
         credentials: {a: {from: "env:A"}}
     """
 
-    result = policy("explain", "--json", "-", "GET", "http://a.test/", stdin=text)
+    result = policy("check", "-", stdin=text)
 
-    answer = json.loads(result.stdout)
-    assert (answer["reason"], answer["credential"]) == ("credential_unavailable", None)
+    assert "never lent over plain HTTP" in result.stdout + result.stderr
     assert result.returncode == 1
 
 

@@ -84,13 +84,6 @@ static struct answer find_answer(const struct policy *policy, const struct opera
 
     struct verdict verdict = policy_judge(policy, operation);
     struct answer answer = {verdict, find_http_rule(&verdict)};
-    if (verdict.action == ACTION_ALLOW && verdict.entry->credential &&
-        destination->protocol == PROTOCOL_HTTP) {
-        answer.verdict.action = ACTION_DENY;
-        answer.verdict.reason = REASON_CREDENTIAL_UNAVAILABLE;
-        answer.hint = "use HTTPS, or remove the credential: none is lent over plain HTTP";
-        return answer;
-    }
     if (verdict.action == ACTION_ALLOW) {
         answer.credential = verdict.entry->credential ? verdict.entry->credential->name : NULL;
         return answer;

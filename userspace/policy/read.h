@@ -17,9 +17,9 @@ MUST_CHECK int read_entry(struct loader *loader, const json_t *node, struct entr
 MUST_CHECK int add_entry(struct loader *loader, const json_t *node,
                          const struct egress_entry *entry);
 
-/* Sets the entry's credential, with a warning if the entry is plain HTTP, which is lent nothing. */
-void lend_credential(struct loader *loader, const json_t *node, struct egress_entry *entry,
-                     const struct credential *credential);
+/* Sets the entry's credential, or fails if the entry is plain HTTP. */
+int lend_credential(struct loader *loader, const json_t *node, struct egress_entry *entry,
+                    const struct credential *credential);
 
 MUST_CHECK int read_http_rules(struct loader *loader, const json_t *list,
                                struct egress_entry *entry);

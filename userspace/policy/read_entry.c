@@ -185,15 +185,17 @@ static int read_addresses(struct loader *loader, const json_t *value, void *targ
     return err;
 }
 
-void lend_credential(struct loader *loader, const json_t *node, struct egress_entry *entry,
-                     const struct credential *credential)
+int lend_credential(struct loader *loader, const json_t *node, struct egress_entry *entry,
+                    const struct credential *credential)
 {
-    entry->credential = credential;
     if (entry->protocol == PROTOCOL_HTTP)
-        loader_warn(loader, node,
-                    "the credential %s is never lent over plain HTTP, so every request to %s will "
-                    "fail; use HTTPS, or remove the credential",
-                    credential->name, entry->host);
+        return loader_fail(loader, node,
+                           "a credential is never lent over plain HTTP, where nothing verifies %s; "
+                           "use HTTPS, or remove the credential",
+                           entry->host);
+
+    entry->credential = credential;
+    return 0;
 }
 
 static int read_credential_name(struct loader *loader, const json_t *value, void *target)
@@ -210,10 +212,8 @@ static int read_credential_name(struct loader *loader, const json_t *value, void
     const char *name = json_string_value(value);
     for (size_t i = 0; i < policy->credential_count; i++) {
         names[i] = policy->credentials[i].name;
-        if (strcmp(names[i], name) == 0) {
-            lend_credential(loader, value, &draft->entry, &policy->credentials[i]);
-            return 0;
-        }
+        if (strcmp(names[i], name) == 0)
+            return lend_credential(loader, value, &draft->entry, &policy->credentials[i]);
     }
 
     const char *nearest = words_nearest(names, name);

@@ -200,8 +200,7 @@ static int lend_to_existing(struct flags *flags, const struct egress_entry *mean
             "all of them, or split the entry",
             entry->id);
 
-    lend_credential(loader, NULL, entry, credential);
-    return 0;
+    return lend_credential(loader, NULL, entry, credential);
 }
 
 static int lend_to_new(struct flags *flags, struct egress_entry *entry)
@@ -217,8 +216,8 @@ static int lend_to_new(struct flags *flags, struct egress_entry *entry)
         entry->address_count = current->address_count;
     }
 
-    lend_credential(flags->loader, NULL, entry, entry->credential);
-    return add_entry(flags->loader, NULL, entry);
+    int err = lend_credential(flags->loader, NULL, entry, entry->credential);
+    return err < 0 ? err : add_entry(flags->loader, NULL, entry);
 }
 
 static int read_secret(struct flags *flags, const char *argument)

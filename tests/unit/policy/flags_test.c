@@ -107,6 +107,7 @@ Test(policy_flags, never_override_the_file)
     assert_flags_refused(plain, WORDS("--allow", "api.test:8080"), "the other protocol");
     assert_flags_refused(plain, WORDS("--secret", "T@api.test"), "T@http://api.test:8080");
     assert_flags_refused(plain, WORDS("--secret", "T@http://api.test:8080"), "other ports too");
+    assert_flags_refused(plain, WORDS("--secret", "T@http://other.test"), "over plain HTTP");
 }
 
 Test(policy_flags, a_mistake_names_the_flag_and_no_secret)

@@ -51,8 +51,6 @@ Test(policy_loading, a_credential_has_defaults)
 Test(policy_loading, warns_of_what_is_probably_not_meant)
 {
     const char *const cases[][2] = {
-        {EGRESS "- {host: 'http://a.test', credential: a}\ncredentials: {a: {from: 'env:A'}}",
-         "p.yaml:3:39: warning: the credential a is never lent over plain HTTP"},
         {"version: 1\ncredentials: {a: {from: 'env:A'}}", "no entry lends"},
         {HTTP_RULES "  - allow: '* /a/**'\n  - deny: GET /a/b", "never applies"},
         {EGRESS "- {host: a.test, ports: [80, 443]}", "HTTPS on port 80"},

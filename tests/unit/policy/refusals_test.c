@@ -209,3 +209,14 @@ Test(policy_refusals, each_limit_is_named)
     assert_too_many("version: 1\ncredentials:\n", "  c", ": {from: 'file:/a'}\n", 65,
                     "more than 64 credentials");
 }
+
+Test(policy_refusals, a_credential_is_not_lent_over_plain_http)
+{
+    const char *const cases[][2] = {
+        {ENTRY "credential: a\n  protocol: http\ncredentials: {a: {from: 'env:A'}}", "plain HTTP"},
+        {EGRESS "- {host: 'http://a.test', credential: a}\ncredentials: {a: {from: 'env:A'}}",
+         "p.yaml:3:39: a credential is never lent over plain HTTP"},
+    };
+
+    assert_cases_refused(cases, ARRAY_SIZE(cases));
+}
