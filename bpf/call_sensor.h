@@ -20,42 +20,42 @@
 
 static __always_inline __u64 call_number(struct pt_regs *registers)
 {
-    return registers->orig_ax;
+    return BPF_CORE_READ(registers, orig_ax);
 }
 
 static __always_inline void call_arguments(struct pt_regs *registers, __u64 *arguments)
 {
-    arguments[0] = registers->di;
-    arguments[1] = registers->si;
-    arguments[2] = registers->dx;
-    arguments[3] = registers->r10;
-    arguments[4] = registers->r8;
+    arguments[0] = BPF_CORE_READ(registers, di);
+    arguments[1] = BPF_CORE_READ(registers, si);
+    arguments[2] = BPF_CORE_READ(registers, dx);
+    arguments[3] = BPF_CORE_READ(registers, r10);
+    arguments[4] = BPF_CORE_READ(registers, r8);
 }
 
 static __always_inline bool call_is_32_bit(struct task_struct *task)
 {
-    return task->thread_info.status & TS_COMPAT;
+    return BPF_CORE_READ(task, thread_info.status) & TS_COMPAT;
 }
 #else
 #define TIF_32BIT 22
 
 static __always_inline __u64 call_number(struct pt_regs *registers)
 {
-    return (__u32)registers->syscallno;
+    return (__u32)BPF_CORE_READ(registers, syscallno);
 }
 
 static __always_inline void call_arguments(struct pt_regs *registers, __u64 *arguments)
 {
-    arguments[0] = registers->orig_x0;
-    arguments[1] = registers->regs[1];
-    arguments[2] = registers->regs[2];
-    arguments[3] = registers->regs[3];
-    arguments[4] = registers->regs[4];
+    arguments[0] = BPF_CORE_READ(registers, orig_x0);
+    arguments[1] = BPF_CORE_READ(registers, regs[1]);
+    arguments[2] = BPF_CORE_READ(registers, regs[2]);
+    arguments[3] = BPF_CORE_READ(registers, regs[3]);
+    arguments[4] = BPF_CORE_READ(registers, regs[4]);
 }
 
 static __always_inline bool call_is_32_bit(struct task_struct *task)
 {
-    return task->thread_info.flags & (1ul << TIF_32BIT);
+    return BPF_CORE_READ(task, thread_info.flags) & (1ul << TIF_32BIT);
 }
 #endif
 
@@ -76,7 +76,7 @@ static __always_inline void sense_refused_socket(__u32 sandbox, const __u64 *arg
     record_send(&record.header, sizeof(record), RING_SHARE_DENIALS);
 }
 
-SEC("tp_btf/sys_exit")
+SEC("raw_tp/sys_exit")
 int on_call_return(void **context)
 {
     struct pt_regs *registers = context[0];

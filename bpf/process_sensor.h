@@ -12,7 +12,7 @@ struct {
     __type(value, __u8);
 } recent_exits SEC(".maps");
 
-SEC("tp_btf/sched_process_fork")
+SEC("raw_tp/sched_process_fork")
 int on_fork(void **arguments)
 {
     __u32 sandbox = current_sandbox();
@@ -65,7 +65,7 @@ static __always_inline __u16 draft_add_filename(struct draft *draft, struct linu
         draft, room ? bpf_probe_read_kernel_str(room, RECORD_PATH_SIZE, filename) : 0);
 }
 
-SEC("tp_btf/sched_process_exec")
+SEC("raw_tp/sched_process_exec")
 int on_exec(void **arguments)
 {
     __u32 sandbox = current_sandbox();
@@ -92,7 +92,7 @@ int on_exec(void **arguments)
     return 0;
 }
 
-SEC("tp_btf/sched_process_exit")
+SEC("raw_tp/sched_process_exit")
 int on_exit(void **arguments)
 {
     __u32 sandbox = current_sandbox();

@@ -3,7 +3,10 @@
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <stdio.h>
+#include <sys/mman.h>
 
+#include "userspace/agent/kernel_types.h"
+#include "userspace/base/file.h"
 #include "userspace/policy/policy.h"
 
 #define MAX_SENSORS 8
@@ -51,25 +54,40 @@ static int size_tables(struct bpf_object *object, unsigned capacity)
     return 0;
 }
 
+static int load_object(struct programs *programs, unsigned capacity)
+{
+    size_t size = (uintptr_t)embedded_object_end - (uintptr_t)embedded_object;
+
+    AUTO_FD int types = memfd_create("kernel-types", MFD_CLOEXEC);
+    if (types < 0)
+        return -errno;
+
+    struct fd_path path = fd_path(types);
+    LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "keyweir",
+                .btf_custom_path = path.text);
+    programs->object = bpf_object__open_mem(embedded_object, size, &options);
+    if (!programs->object)
+        return -errno;
+
+    int err = kernel_types_write(bpf_object__btf(programs->object), types);
+    if (err == 0)
+        err = size_tables(programs->object, capacity);
+    return err ?: bpf_object__load(programs->object);
+}
+
 int programs_load(unsigned capacity, struct programs **out, struct diag *diag)
 {
-    LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "keyweir");
-
     libbpf_set_print(getenv("KEYWEIR_BPF_LOG") ? print_libbpf : NULL);
-    if (access("/sys/kernel/btf/vmlinux", R_OK) < 0)
+    if (access(KERNEL_TYPES_PATH, R_OK) < 0)
         return diag_fail(diag, -ENOTSUP,
-                         "the kernel has no BTF (/sys/kernel/btf/vmlinux); use one built with "
+                         "the kernel has no BTF (" KERNEL_TYPES_PATH "); use one built with "
                          "CONFIG_DEBUG_INFO_BTF, and mount /sys");
 
     AUTO(programs) struct programs *programs = calloc(1, sizeof(*programs));
     if (!programs)
         return diag_error(diag, -ENOMEM, "cannot load the BPF programs");
 
-    size_t size = (uintptr_t)embedded_object_end - (uintptr_t)embedded_object;
-    programs->object = bpf_object__open_mem(embedded_object, size, &options);
-    int err = programs->object ? size_tables(programs->object, capacity) : -errno;
-    if (err == 0)
-        err = bpf_object__load(programs->object);
+    int err = load_object(programs, capacity);
     if (err < 0) {
         err = diag_error(diag, err, "the kernel refused the BPF programs");
         diag_append(diag, "; they need Linux 6.1 or later and root outside any user namespace "
@@ -97,7 +115,7 @@ int programs_start_sensors(struct programs *programs, struct diag *diag)
     struct bpf_program *program;
 
     bpf_object__for_each_program(program, programs->object) {
-        if (bpf_program__type(program) != BPF_PROG_TYPE_TRACING)
+        if (bpf_program__type(program) != BPF_PROG_TYPE_RAW_TRACEPOINT)
             continue;
         if (programs->sensor_count == MAX_SENSORS)
             return diag_error(diag, -E2BIG, "cannot attach the sensors");
@@ -136,7 +154,7 @@ uint64_t programs_sensor_misses(const struct programs *programs)
         struct bpf_prog_info info = {0};
         uint32_t size = sizeof(info);
 
-        if (bpf_program__type(program) == BPF_PROG_TYPE_TRACING &&
+        if (bpf_program__type(program) == BPF_PROG_TYPE_RAW_TRACEPOINT &&
             bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &size) == 0)
             misses += info.recursion_misses;
     }

@@ -70,12 +70,17 @@ int file_in_memory(const char *name, struct slice bytes)
     return MOVE_FD(fd);
 }
 
+struct fd_path fd_path(int fd)
+{
+    struct fd_path path;
+
+    snprintf(path.text, sizeof(path.text), "/proc/self/fd/%d", fd);
+    return path;
+}
+
 int fd_reopen(int fd, int flags)
 {
-    char path[sizeof("/proc/self/fd/2147483647")];
-
-    snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
-    int copy = open(path, flags | O_CLOEXEC);
+    int copy = open(fd_path(fd).text, flags | O_CLOEXEC);
     return copy < 0 ? -errno : copy;
 }
 

@@ -19,6 +19,12 @@ MUST_CHECK int file_write_at(int folder, const char *path, struct slice bytes);
 /* A sealed file in memory, positioned at its start: how large texts pass between processes. */
 MUST_CHECK int file_in_memory(const char *name, struct slice bytes);
 
+/* A path that leads to an open file, for calls that take no descriptor. */
+struct fd_path {
+    char text[sizeof("/proc/self/fd/-2147483648")];
+};
+struct fd_path fd_path(int fd);
+
 /* Opens the same file again, with flags of its own. */
 MUST_CHECK int fd_reopen(int fd, int flags);
 
