@@ -5,16 +5,10 @@
 
 #include "userspace/base/auto.h"
 
-#define ADDRESS_BITS 128
-#define MAPPED_BITS 96
-#define IPV4(a, b, c, d, bits) \
-    { \
-        {.bytes = {[10] = 0xff, 0xff, a, b, c, d}}, MAPPED_BITS + (bits) \
-    }
-#define IPV6(bits, ...) \
-    { \
-        {.bytes = {__VA_ARGS__}}, bits \
-    }
+/* clang-format off */
+#define IPV4(a, b, c, d, bits) {{.bytes = {[10] = 0xff, 0xff, a, b, c, d}}, ADDRESS_MAPPED_BITS + (bits)}
+#define IPV6(bits, ...) {{.bytes = {__VA_ARGS__}}, bits}
+/* clang-format on */
 
 /* The first row that holds an address decides, and one that none holds is reserved. */
 static const struct {
@@ -94,7 +88,7 @@ const char *address_range_alias_overlap(const struct address_range *range)
 {
     struct address_range ipv4 = {address_from_v4(ALIAS_PREFIX_V4),
                                  ADDRESS_BITS - __builtin_popcount(SANDBOX_ID_MASK)};
-    struct address_range ipv6 = {{.words = {htonl(ALIAS_PREFIX_V6)}}, MAPPED_BITS};
+    struct address_range ipv6 = {{.words = {htonl(ALIAS_PREFIX_V6)}}, ADDRESS_MAPPED_BITS};
 
     if (ranges_overlap(range, &ipv4))
         return "240.0.0.0/5";

@@ -102,6 +102,7 @@ void upstream_start(struct event_base *base)
 
     zone = kept_packet(ldns_pkt_new());
     server = socket(AF_INET, SOCK_DGRAM, 0);
+    cr_assert_geq(server, 0);
     cr_assert_eq(bind(server, (struct sockaddr *)&address, sizeof(address)), 0);
     readable = event_new(base, server, EV_READ | EV_PERSIST, on_readable, NULL);
     event_add(readable, NULL);

@@ -99,6 +99,7 @@ int gateway_socket(int type, const char *address, uint16_t port)
 
     cr_assert_eq(setns(gateway, CLONE_NEWNET), 0);
     int fd = socket(AF_INET6, type | SOCK_CLOEXEC, 0);
+    cr_assert_geq(fd, 0);
     cr_assert_eq(setns(node, CLONE_NEWNET), 0);
 
     cr_assert_eq(setsockopt(fd, IPPROTO_IPV6, IPV6_TRANSPARENT, &on, sizeof(on)), 0);

@@ -145,6 +145,7 @@ static int listen_as(const char *host)
     struct sockaddr_in6 address = socket_address(host, PORT);
     int fd = socket(AF_INET6, SOCK_STREAM, 0);
 
+    cr_assert_geq(fd, 0);
     cr_assert_eq(bind(fd, (struct sockaddr *)&address, sizeof(address)), 0);
     cr_assert_eq(listen(fd, SOMAXCONN), 0);
     end_limit_patience(fd);
