@@ -113,6 +113,15 @@ def test_a_kept_home_lasts_between_runs(lab, caller):
     assert kept.stat().st_mode & 0o777 == 0o700
 
 
+def test_a_kept_home_goes_with_a_repository_under_the_real_one(lab):
+    lab.write(lab.home / "src/app/.git/config", "")
+    flags = ["--home", "~/.cache/agent-home"]
+    options = {"cwd": f"{USER_HOME}/src/app", "caller": Caller.SUDO}
+
+    assert attempts(lab, ["touch a", "touch .git/config"], *flags, **options) == ["touch a"]
+    assert_refused(lab, "--home", "~", saying="your whole home", caller=Caller.SUDO)
+
+
 def test_a_link_left_in_a_kept_home_cannot_steer_a_mount(lab):
     lab.write(lab.home / ".local/bin/tool", "")
     kept, elsewhere = lab.folder / "kept", lab.folder / "elsewhere"
@@ -167,6 +176,8 @@ def test_git_works_but_its_hooks_and_configuration_are_frozen(lab, caller):
     assert attempts(lab, work + closed, caller=caller) == work
     flags = ["--write", ".git/hooks"]
     assert attempts(lab, closed[:2], *flags, caller=caller) == closed[:1]
+    flags = ["--write", ".git/config"]
+    assert attempts(lab, closed[:2], *flags, caller=caller) == closed[1:2]
 
 
 @pytest.mark.parametrize("name", ["commondir", "config.worktree"])
@@ -185,19 +196,6 @@ def test_a_redirection_that_a_killed_run_left_is_refused(lab):
 
 def test_a_new_repository_gets_a_warning(lab):
     assert "read its config and hooks" in lab.run("git init -q").ok().stderr
-
-
-def test_submodules_and_worktrees_are_frozen_too(lab):
-    for name in ("modules/libs/a/HEAD", "worktrees/b/HEAD", "worktrees/b/commondir"):
-        lab.write(f".git/{name}", "")
-    work = ["echo x > .git/modules/libs/a/HEAD", "echo x > .git/worktrees/b/HEAD"]
-    closed = [
-        "touch .git/modules/libs/a/hooks/post-checkout",
-        "echo x > .git/modules/libs/a/config",
-        "mv .git/modules/libs .git/old",
-        "echo x > .git/worktrees/b/commondir",
-    ]
-    assert attempts(lab, work + closed) == work
 
 
 def test_a_worktree_gets_the_flag_that_git_needs(lab):
@@ -324,29 +322,3 @@ def test_a_secret_can_come_through_a_pipe(lab, api, secret):
 
     assert result.ok().stdout == "ok\n"
     assert api.requests[0].header("Authorization") == f"Bearer {secret}"
-
-
-def test_a_frozen_file_that_the_host_replaces_is_frozen_again(lab):
-    lab.node.shell(f"git init -q {lab.workspace}")
-    script = """
-        echo up; read line
-        while test -w .git/config; do sleep 0.01; done
-        git config user.name
-    """
-    running = lab.start(script)
-    running.read_line()
-    lab.node.shell(f"git -C {lab.workspace} config user.name changed")
-
-    assert running.wait("\n").ok().stdout == "up\nchanged\n"
-
-
-@pytest.mark.parametrize("name", ["key", "run.jsonl"])
-def test_a_hidden_file_that_the_host_replaces_ends_the_run(lab, secret, name):
-    lab.write("key", secret)
-    flags = ["--audit", "run.jsonl"]
-    running = lab.start("echo up; sleep 1000", *flags, policy=FILE_POLICY % "key", audit=False)
-    running.read_line()
-    lab.write("new", "").rename(lab.workspace / name)
-    result = running.wait()
-
-    assert result.status == REFUSED and "replaced or removed" in result.stderr

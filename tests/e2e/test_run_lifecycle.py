@@ -1,5 +1,6 @@
 """How a run starts and ends, and what it leaves."""
 
+import fcntl
 import json
 import os
 import signal
@@ -46,6 +47,19 @@ def test_a_signal_reaches_the_command(lab, name):
 
     assert (result.status, result.stdout) == (3, "up\ncaught\n")
     result.events.one("sandbox.detach")
+
+
+def test_a_full_standard_error_does_not_hold_up_signals(lab):
+    reader, writer = os.pipe()
+    os.write(writer, bytes(fcntl.fcntl(writer, fcntl.F_GETPIPE_SZ)))
+    script = "trap 'echo caught; exit' TERM; getent hosts other.test; sleep 1000 & wait"
+    running = lab.start(script, stderr=writer)
+    wait_until(lambda: running.events().denied(), "the denial")
+    running.signal(signal.SIGTERM)
+
+    assert running.read_line() == "caught"
+    os.close(reader)
+    os.close(writer)
 
 
 def test_a_pipes_reader_sees_the_command_close_it(lab):

@@ -12,7 +12,7 @@ static bool shown_at(const struct view *view, const struct view_mount *mount, co
            view_cover(view, target->text) == mount;
 }
 
-static int pin_folders(struct view *view, struct path target)
+static int pin_folders(struct view *view, struct path target, const char *guarded)
 {
     struct path source;
     int err = 0;
@@ -25,7 +25,7 @@ static int pin_folders(struct view *view, struct path target)
             continue;
 
         err = path_format(&source, "%s%s", cover->source, path_below(target.text, cover->target));
-        if (err == 0)
+        if (err == 0 && path_below(guarded, source.text))
             err = view_add(view, &(struct view_mount){MOUNT_WRITE, target.text, source.text,
                                                       .granted = cover->granted});
     }
@@ -54,7 +54,7 @@ static int cover_everywhere(struct view *view, struct view_mount cover)
         if (!freezes || mount->kind == MOUNT_WRITE)
             err = view_add(view, &cover);
         if (err == 0)
-            err = pin_folders(view, target);
+            err = pin_folders(view, target, cover.source);
         if (view->count != count)
             i = (size_t)-1;
     }

@@ -102,7 +102,7 @@ static int prepare(struct init *init, struct diag *diag)
     AUTO_MESSAGE struct message message;
     const struct identity *identity = &init->setup.identity;
     AUTO_MESSAGE struct message ready = {
-        .type = INIT_READY, .fd_count = SENTRY_FD_COUNT, .fds = {-1, -1, -1}};
+        .type = INIT_READY, .fd_count = SENTRY_FD_COUNT, .fds = {-1, -1}};
     int master = -1;
 
     listen_for(&message);

@@ -53,6 +53,13 @@ static int grant_home(struct survey *survey)
     if (strstr(path, "/../") || (stat(path, &status) == 0 && !S_ISDIR(status.st_mode)))
         return diag_error(survey->diag, -ENOTDIR, "--home %s", path);
 
+    if (path_below(plan->caller.home, path))
+        return diag_fail(
+            survey->diag, -EPERM,
+            "--home %s would hand the sandbox your whole home; name a folder of its own, "
+            "such as ~/.cache/agent-home",
+            path);
+
     plan->kept_home = place.real.path;
     survey_note_writable(survey, path);
     struct view_mount mount = {MOUNT_WRITE, plan->caller.home, path, "kept home", .granted = true};

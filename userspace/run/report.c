@@ -125,15 +125,32 @@ void report_notice(void *context, const struct audit_event *event)
     report->dropped += report->waiting.failed;
 }
 
+bool report_is_waiting(const struct report *report)
+{
+    return report->waiting.size > 0 || report->dropped > 0;
+}
+
+void report_print_one(struct report *report)
+{
+    if (report->waiting.size == 0) {
+        say("%zu more lines like these are only in the record", report->dropped);
+        report->dropped = 0;
+        return;
+    }
+
+    const char *line = report->waiting.data + report->printed;
+    say("%s", line);
+    report->printed += strlen(line) + 1;
+    if (report->printed == report->waiting.size) {
+        buffer_truncate(&report->waiting, 0);
+        report->printed = 0;
+    }
+}
+
 void report_flush(struct report *report)
 {
-    for (struct slice rest = buffer_slice(&report->waiting), line; slice_cut(&rest, '\0', &line);)
-        say("%s", line.data);
-    if (report->dropped > 0)
-        say("%zu more lines like these are only in the record", report->dropped);
-
-    buffer_truncate(&report->waiting, 0);
-    report->dropped = 0;
+    while (report_is_waiting(report))
+        report_print_one(report);
 }
 
 static void add_count(struct buffer *line, const char *before, uint64_t count, const char *noun)

@@ -8,15 +8,18 @@
 struct report {
     bool quiet;
     struct buffer waiting; /* lines, each followed by a NUL */
+    size_t printed;        /* bytes of those */
     size_t dropped;
 };
 
 struct report report_new(bool quiet);
 
-/* A helper_notice for a struct report. The line waits for report_flush(). */
+/* A helper_notice for a struct report. The line waits to be printed. */
 void report_notice(void *report, const struct audit_event *event);
 
-/* Prints the lines that wait. The caller chooses when, so as not to draw over a full screen. */
+/* The caller chooses when lines go, so as neither to draw over a full screen nor to block. */
+bool report_is_waiting(const struct report *report);
+void report_print_one(struct report *report);
 void report_flush(struct report *report);
 
 /* `audit` is the record's file, or NULL. */

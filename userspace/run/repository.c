@@ -1,6 +1,5 @@
 #include "userspace/run/repository.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
@@ -11,7 +10,6 @@
 #include "userspace/run/guard.h"
 
 #define FOLDER_MODE 0755
-#define MODULES_MAX_DEPTH 8
 
 /* It sends git to other hooks and configuration. git makes one only in a worktree's own folder. */
 #define REDIRECTION "commondir"
@@ -64,7 +62,7 @@ static int freeze(struct plan *plan, const char *path, struct diag *diag)
     return err < 0 ? diag_error(diag, err, "cannot protect %s", path) : 0;
 }
 
-static int guard_controls(struct plan *plan, const char *git, bool is_worktree, struct diag *diag)
+static int guard_controls(struct plan *plan, const char *git, struct diag *diag)
 {
     for (size_t i = 0; i < ARRAY_SIZE(controls); i++) {
         struct path control;
@@ -73,13 +71,11 @@ static int guard_controls(struct plan *plan, const char *git, bool is_worktree, 
         if (err < 0)
             return diag_error(diag, err, "cannot protect %s", git);
 
-        bool wanted = (controls[i].made && !is_worktree) || exists(control.text);
+        bool wanted = controls[i].made || exists(control.text);
         err = wanted ? freeze(plan, control.text, diag) : 0;
         if (err < 0)
             return err;
     }
-    if (is_worktree)
-        return 0;
 
     if (holds(git, REDIRECTION))
         return diag_fail(diag, -EPERM,
@@ -90,44 +86,6 @@ static int guard_controls(struct plan *plan, const char *git, bool is_worktree, 
 
     buffer_append_item(&plan->repositories, git);
     return plan->repositories.failed ? diag_error(diag, -ENOMEM, "cannot protect %s", git) : 0;
-}
-
-static int guard_git_folder(struct plan *plan, const char *git, int depth, struct diag *diag);
-
-/* A submodule's name may have slashes, so its folder may lie several levels down. */
-static int guard_children(struct plan *plan, const char *parent, const char *name, int depth,
-                          struct diag *diag)
-{
-    struct path folder;
-    struct path child;
-
-    int err = path_format(&folder, "%s/%s", parent, name);
-    if (err < 0 || depth > MODULES_MAX_DEPTH)
-        return 0;
-
-    AUTO(listing) DIR *listing = folder_list(path_open(AT_FDCWD, folder.text, O_DIRECTORY, 0));
-    for (struct dirent *entry; err == 0 && listing && (entry = readdir(listing));) {
-        if (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0 ||
-            path_format(&child, "%s/%s", folder.text, entry->d_name) < 0)
-            continue;
-
-        if (!holds(child.text, "HEAD"))
-            err = guard_children(plan, folder.text, entry->d_name, depth + 1, diag);
-        else if (strcmp(name, "worktrees") == 0)
-            err = guard_controls(plan, child.text, true, diag);
-        else
-            err = guard_git_folder(plan, child.text, depth + 1, diag);
-    }
-    return err;
-}
-
-static int guard_git_folder(struct plan *plan, const char *git, int depth, struct diag *diag)
-{
-    int err = guard_controls(plan, git, false, diag);
-
-    if (err == 0)
-        err = guard_children(plan, git, "modules", depth, diag);
-    return err ?: guard_children(plan, git, "worktrees", depth, diag);
 }
 
 /* The file is the sandbox's to have written, so this only advises. */
@@ -169,7 +127,7 @@ int repository_guard(struct plan *plan, const char *folder, struct diag *diag)
         return 0;
     }
     if (S_ISDIR(status.st_mode))
-        return guard_git_folder(plan, git.text, 0, diag);
+        return guard_controls(plan, git.text, diag);
 
     /* In a worktree or a submodule, .git is a file that says where the rest is. */
     advise_on_pointer(plan, folder, git.text);

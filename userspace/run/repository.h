@@ -3,8 +3,10 @@
 
 #include "userspace/run/plan.h"
 
-/* If the host's `folder` is a repository's top, freezes its hooks and configuration, and its
- * submodules'. */
+/*
+ * If the host's `folder` is a repository's top, freezes its hooks and configuration. Submodules are
+ * left alone: a sandbox can always add a nested repository, so guarding them would be pretence.
+ */
 MUST_CHECK int repository_guard(struct plan *plan, const char *folder, struct diag *diag);
 
 /* Makes the hooks folders and configuration files that are missing, so that they can be frozen. */

@@ -23,7 +23,7 @@ void session_init(struct session *session, struct plan *plan)
         .inside = NETNS_NONE,
         .bubblewrap = BUBBLEWRAP_NONE,
         .streams = {.input_copy = -1},
-        .sentry = {-1, -1, -1},
+        .sentry = {&plan->view, .channel = -1},
         .terminal = TERMINAL_NONE,
         .report = report_new(plan->options->quiet),
         .coverage = BUFFER(COVERAGE_LIMIT),
@@ -105,8 +105,6 @@ static int await_ready(struct session *session, struct diag *diag)
     if (message.type != INIT_READY)
         return diag_fail(diag, -EIO, "%.*s", SLICE_ARGS(message.parts[0]));
 
-    for (size_t i = 0; i < SENTRY_FD_COUNT && i < message.fd_count; i++)
-        session->sentry[i] = MOVE_FD(message.fds[i]);
     if (message.fd_count > SENTRY_FD_COUNT)
         terminal_connect(&session->terminal, MOVE_FD(message.fds[SENTRY_FD_COUNT]));
 
@@ -114,7 +112,8 @@ static int await_ready(struct session *session, struct diag *diag)
     if (!message.number && view_cover(&plan->view, plan->workspace.text)->kind == MOUNT_WRITE)
         say("the command runs as %s, who cannot write to the workspace %s",
             caller_account(&plan->caller), plan->workspace.text);
-    return 0;
+
+    return sentry_start(&session->sentry, message.fds, plan->cgroup.fd, diag);
 }
 
 static int configure_inside(const struct link *link)
@@ -196,8 +195,7 @@ int session_close(struct session *session, struct sandbox_ending *ending, struct
     bubblewrap_dismiss(&session->bubblewrap);
     terminal_close(&session->terminal);
     streams_close(&session->streams);
-    for (size_t i = 0; i < SENTRY_FD_COUNT; i++)
-        fd_close(&session->sentry[i]);
+    sentry_stop(&session->sentry);
 
     if (plan->sandbox.id) {
         ending->sensor_misses = programs_sensor_misses(session->node.programs);

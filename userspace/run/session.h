@@ -23,7 +23,7 @@ struct session {
 
     struct node node;
     struct bubblewrap bubblewrap;
-    int sentry[SENTRY_FD_COUNT];
+    struct sentry sentry;
     struct streams streams;
     struct terminal terminal;
     struct report report;

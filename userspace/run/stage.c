@@ -106,9 +106,9 @@ static int place_tree(int root, const char *target, int tree)
     return place < 0 ? place : attach_tree(tree, place);
 }
 
-int stage_freeze(int place)
+int stage_cover(int place, int source)
 {
-    AUTO_FD int tree = clone_tree(place, MOUNT_READ);
+    AUTO_FD int tree = clone_tree(source, MOUNT_READ);
 
     return tree < 0 ? tree : attach_tree(tree, place);
 }
@@ -137,7 +137,7 @@ static int place_all(const struct view *view, const int *host_trees,
 
         if (mount->kind == MOUNT_LINK) {
             err = place_link(root, mount);
-        } else {
+        } else if (!mount->nominal) {
             AUTO_FD int tree =
                 mount_shows_host(mount) ? host_trees[i] : make_own_tree(mount, i, identity);
 

@@ -15,5 +15,5 @@
 MUST_CHECK int stage_view(const struct view *view, const struct identity *identity,
                           struct diag *diag);
 
-/* Mounts a file or folder on itself, read-only. */
-MUST_CHECK int stage_freeze(int place);
+/* Mounts `source` on `place`, read-only. They may be one descriptor. */
+MUST_CHECK int stage_cover(int place, int source);

@@ -9,7 +9,8 @@ enum source {
     SOURCE_INIT,
     SOURCE_PROXY,
     SOURCE_EXPORTER,
-    SOURCE_MOUNTS,
+    SOURCE_SENTRY,
+    SOURCE_REPORT,
     SOURCE_COUNT,
 };
 
@@ -131,14 +132,12 @@ static void end_if_failed(struct supervisor *supervisor)
     tell_init(supervisor, INIT_KILL, 0);
 }
 
-static void inspect_mounts(struct supervisor *supervisor)
+static void hear_sentry(struct supervisor *supervisor)
 {
-    struct session *session = supervisor->session;
-
     if (supervisor->err < 0)
         return;
 
-    supervisor->err = sentry_inspect(session->sentry, &session->plan->view, supervisor->diag);
+    supervisor->err = sentry_hear(&supervisor->session->sentry, supervisor->diag);
     end_if_failed(supervisor);
 }
 
@@ -156,20 +155,22 @@ static void take_turn(struct supervisor *supervisor)
 {
     struct session *session = supervisor->session;
     bool failed = supervisor->err < 0;
+    bool may_report = report_is_waiting(&session->report) && !session->terminal.full_screen;
     struct pollfd sources[SOURCE_COUNT] = {
         [SOURCE_SIGNALS] = {supervisor->signals, POLLIN},
         [SOURCE_INIT] = {session->bubblewrap.channel, POLLIN},
         [SOURCE_PROXY] = {failed ? -1 : session->node.proxy.channel, POLLIN},
         [SOURCE_EXPORTER] = {failed ? -1 : session->node.exporter.channel, POLLIN},
-        [SOURCE_MOUNTS] = {session->sentry[SENTRY_MOUNTS], POLLPRI},
+        [SOURCE_SENTRY] = {failed ? -1 : session->sentry.channel, POLLIN},
+        [SOURCE_REPORT] = {may_report ? STDERR_FILENO : -1, POLLOUT},
     };
 
     int timeout = terminal_prepare(&session->terminal, sources);
     if (poll(sources, SOURCE_COUNT, timeout) <= 0)
         return;
 
-    if (sources[SOURCE_MOUNTS].revents)
-        inspect_mounts(supervisor);
+    if (sources[SOURCE_SENTRY].revents)
+        hear_sentry(supervisor);
     terminal_relay(&session->terminal, sources);
     if (sources[SOURCE_SIGNALS].revents)
         relay_signal(supervisor);
@@ -179,8 +180,8 @@ static void take_turn(struct supervisor *supervisor)
         hear_helper(supervisor, &session->node.exporter);
     if (sources[SOURCE_INIT].revents)
         hear_init(supervisor);
-    if (!session->terminal.full_screen)
-        report_flush(&session->report);
+    if (sources[SOURCE_REPORT].revents && !session->terminal.full_screen)
+        report_print_one(&session->report);
 }
 
 int supervise(struct session *session, struct sandbox_ending *ending, struct diag *diag)

@@ -4,6 +4,8 @@
 
 #include "userspace/agent/roots.h"
 
+#define SPARES "/run/keyweir/spare"
+
 /* A list of what to show, not of what to hide: /run, /var and /srv are where sockets live. */
 static const char *const shown[] = {
     "/usr",
@@ -70,6 +72,7 @@ int system_show(struct view *view, const char *home)
 static int put_text(struct view *view, const char *path, const struct buffer *text)
 {
     struct resolution inside;
+    struct path spare;
 
     int err = view_resolve(view, path, &inside, NULL);
     if (err < 0)
@@ -78,7 +81,16 @@ static int put_text(struct view *view, const char *path, const struct buffer *te
     const struct view_mount *cover = view_cover(view, inside.path.text);
     if (inside.missing && cover && cover->kind != MOUNT_PRIVATE)
         return -ENOENT;
-    return view_add(view, &(struct view_mount){MOUNT_TEXT, inside.path.text, .text = text});
+
+    /* Over one of the host's files it can be lost, so the sentry needs a spare to put back. */
+    struct view_mount mount = {MOUNT_TEXT, inside.path.text, .text = text,
+                               .guards = !inside.missing};
+    if (mount.guards) {
+        mount.source = spare.text;
+        err = path_format(&spare, SPARES "%s", path)
+                  ?: view_add(view, &(struct view_mount){MOUNT_TEXT, spare.text, .text = text});
+    }
+    return err ?: view_add(view, &mount);
 }
 
 int system_furnish(struct plan *plan, const char *own_binary, struct diag *diag)

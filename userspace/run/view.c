@@ -44,8 +44,15 @@ int view_add(struct view *view, const struct view_mount *mount)
 int view_grant(struct view *view, enum mount_kind kind, const char *given, const char *real)
 {
     struct resolution inside = {0};
+    const struct view_mount *outer = view_cover(view, real);
+    struct stat status;
 
-    int err = view_add(view, &(struct view_mount){kind, real, real, "granted", .granted = true});
+    bool nominal = kind == MOUNT_WRITE && outer && outer->kind == MOUNT_WRITE &&
+                   (outer->nominal || strcmp(outer->target, real) != 0) &&
+                   strcmp(outer->source, outer->target) == 0 && stat(real, &status) == 0 &&
+                   S_ISREG(status.st_mode);
+    int err = view_add(view, &(struct view_mount){kind, real, real, "granted", .granted = true,
+                                                  .nominal = nominal});
     if (err == 0)
         err = view_resolve(view, given, &inside, NULL);
     if (err < 0 || !inside.missing || strstr(inside.path.text, "/.."))

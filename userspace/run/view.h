@@ -11,7 +11,7 @@ enum mount_kind {
     MOUNT_WRITE,   /* `source` */
     MOUNT_PRIVATE, /* an empty folder of the command's own, gone when the run ends */
     MOUNT_HIDDEN,  /* an empty read-only file or folder, over one of the same kind */
-    MOUNT_TEXT,    /* a read-only file that holds `text` */
+    MOUNT_TEXT,    /* a read-only file that holds `text`; `source` is a spare in the sandbox */
     MOUNT_LINK,    /* a symbolic link to `source` */
 };
 
@@ -22,7 +22,8 @@ struct view_mount {
     const char *purpose; /* for --dry-run; NULL for what it need not list */
     const struct buffer *text;
     bool granted;   /* the caller's own files, as against the system's */
-    bool guards;    /* it hides or freezes one of the host's files */
+    bool guards;    /* it hides, freezes or stands in for one of the host's files */
+    bool nominal;   /* a file that was writable already; mounted, it could not be replaced */
     bool is_folder; /* of a MOUNT_HIDDEN */
 };
 
