@@ -154,7 +154,7 @@ static int receive(struct sentry *sentry, int flags, struct diag *diag)
 int sentry_start(struct sentry *sentry, const int fds[SENTRY_FD_COUNT], int cgroup,
                  struct diag *diag)
 {
-    int ends[2];
+    int ends[2] = {-1, -1};
 
     AUTO_FD int kill = openat(cgroup, "cgroup.kill", O_WRONLY | O_CLOEXEC);
     int err = kill < 0 ? -errno : message_channel(ends, CHANNEL_CAPACITY);
