@@ -108,10 +108,34 @@ static json_t *render_policy(const struct policy *policy)
                      RENDER_LIST(policy->write.paths, policy->write.count, render_path));
 }
 
+/* Each key is left out while it is empty, so that it does not change other policies' hashes. */
+static int add_limits(json_t *root, const struct limits *limits)
+{
+    AUTO(json) json_t *amounts = json_object();
+    AUTO(json) json_t *waivers = json_array();
+    int failed = 0;
+
+    for (enum limit limit = 0; limit < LIMIT_COUNT; limit++) {
+        struct quantity_text amount = limit_format(limit, limits->amounts[limit]);
+
+        if (limits->amounts[limit] > 0)
+            failed |= json_object_set_new(amounts, limit_name(limit), json_string(amount.text));
+        if (limits->waived[limit])
+            failed |= json_array_append_new(waivers, json_string(limit_keys[limit]));
+    }
+
+    if (json_object_size(amounts) > 0)
+        failed |= json_object_set(root, "limits", amounts);
+    if (json_array_size(waivers) > 0)
+        failed |= json_object_set(root, "waive", waivers);
+    return failed ? -ENOMEM : 0;
+}
+
 int policy_seal(struct policy *policy)
 {
     AUTO(json) json_t *root = render_policy(policy);
-    AUTO_FREE char *text = root ? json_dumps(root, JSON_COMPACT | JSON_SORT_KEYS) : NULL;
+    bool is_whole = root && add_limits(root, &policy->limits) == 0;
+    AUTO_FREE char *text = is_whole ? json_dumps(root, JSON_COMPACT | JSON_SORT_KEYS) : NULL;
     AUTO_BUFFER struct buffer hash = BUFFER(HASH_SIZE);
     unsigned char digest[SHA256_DIGEST_LENGTH];
 

@@ -62,6 +62,16 @@ static void describe_credential(const struct credential *credential, struct buff
                   absent_words[credential->inject_when_absent], foreign_words[credential->foreign]);
 }
 
+static void describe_limits(const struct limits *limits, struct buffer *out)
+{
+    for (enum limit limit = 0; limit < LIMIT_COUNT; limit++) {
+        if (limits->amounts[limit] > 0)
+            buffer_format(out, "  limit %s to %s%s\n", limit_name(limit),
+                          limit_format(limit, limits->amounts[limit]).text,
+                          limits->waived[limit] ? ", waived where it cannot be enforced" : "");
+    }
+}
+
 void policy_describe(const struct policy *policy, struct buffer *out)
 {
     for (size_t i = 0; i < policy->entry_count; i++)
@@ -70,4 +80,5 @@ void policy_describe(const struct policy *policy, struct buffer *out)
 
     for (size_t i = 0; i < policy->credential_count; i++)
         describe_credential(&policy->credentials[i], out);
+    describe_limits(&policy->limits, out);
 }

@@ -10,13 +10,15 @@ static const struct {
     const char *const *keys;
     const char *advice;
 } homes[] = {
-    {WORDS("version", "egress", "credentials", "files"), "it belongs at the top level, unindented"},
+    {WORDS("version", "egress", "credentials", "files", "limits", "waive"),
+     "it belongs at the top level, unindented"},
     {WORDS("host", "protocol", "ports", "addresses", "action", "credential", "http"),
      "it belongs in an entry of `egress`, in line with `host`"},
     {WORDS("allow", "deny", "name"), "it belongs in a rule under an entry's `http`"},
     {WORDS("from", "placeholder", "header", "value", "absent", "foreign"),
      "it belongs under a credential's name in `credentials`"},
     {WORDS("read", "write"), "it belongs under `files`"},
+    {WORDS("ttl", "cpu", "memory", "pids", "disk"), "it belongs under `limits`"},
     {WORDS("method", "methods", "path", "paths", "rules"),
      "rules go under `http`, as in `- allow: GET /path/**`"},
 };
@@ -53,10 +55,10 @@ void loader_warn(struct loader *loader, const json_t *node, const char *format, 
     loader->diag->text[0] = '\0';
 }
 
-static void append_choices(struct diag *diag, const char *const *words)
+void loader_append_choices(struct loader *loader, const char *const *words)
 {
     for (size_t i = 0; words[i]; i++)
-        diag_append(diag, "%s%s", i == 0 ? "" : words[i + 1] ? ", " : " or ", words[i]);
+        diag_append(loader->diag, "%s%s", i == 0 ? "" : words[i + 1] ? ", " : " or ", words[i]);
 }
 
 static const char *find_home(const char *key)
@@ -91,7 +93,7 @@ static int refuse_key(struct loader *loader, const char *key, const json_t *valu
         diag_append(loader->diag, "%s", home);
     } else {
         diag_append(loader->diag, "expected ");
-        append_choices(loader->diag, keys);
+        loader_append_choices(loader, keys);
     }
     return err;
 }
@@ -185,7 +187,7 @@ int loader_read_word(struct loader *loader, const json_t *node, const char *key,
     else
         err = loader_fail(loader, node, "unknown value %s for `%s`; use ", QUOTE(text), key);
 
-    append_choices(loader->diag, words);
+    loader_append_choices(loader, words);
     return err;
 }
 

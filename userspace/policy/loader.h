@@ -44,6 +44,9 @@ struct mapping {
     (diag_set((loader)->diag, __VA_ARGS__), loader_locate(loader, node, true), -EINVAL)
 void loader_locate(const struct loader *loader, const json_t *node, bool at_key);
 
+/* Adds "a, b or c" to the error. */
+void loader_append_choices(struct loader *loader, const char *const *words);
+
 /* Adds to the policy's warnings, while there is room. */
 PRINTF_LIKE(3) void loader_warn(struct loader *loader, const json_t *node, const char *format, ...);
 

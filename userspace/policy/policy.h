@@ -4,6 +4,7 @@
 #include "userspace/base/buffer.h"
 #include "userspace/base/diag.h"
 #include "userspace/base/hostname.h"
+#include "userspace/policy/limit.h"
 
 #define POLICY_VERSION 1
 #define POLICY_MAX_SIZE (1024 * 1024)
@@ -84,6 +85,7 @@ struct policy {
     size_t port_count;
     struct path_list read;
     struct path_list write;
+    struct limits limits;
     const char *const *warnings; /* worded as errors are: what is valid but probably not meant */
     size_t warning_count;
     struct policy_storage *storage;
@@ -96,6 +98,8 @@ struct policy_sources {
     size_t allow_count;
     const char *const *secrets;
     size_t secret_count;
+    const char *const *waive;
+    size_t waive_count;
 };
 
 /* YAML or JSON. An error reads "NAME:LINE:COLUMN: the problem; the likely fix", on one line. */

@@ -27,11 +27,18 @@ MUST_CHECK int read_http_rules(struct loader *loader, const json_t *list,
 /* Reads one credential and makes it the policy's next. */
 MUST_CHECK int read_credential(struct loader *loader, const char *name, const json_t *node);
 
+/* The top-level keys `limits` and `waive`, as the fields of a mapping. */
+MUST_CHECK int read_limits(struct loader *loader, const json_t *value, void *target);
+MUST_CHECK int read_waivers(struct loader *loader, const json_t *value, void *target);
+
+/* `node` is NULL for a flag. */
+MUST_CHECK int read_waiver(struct loader *loader, const json_t *node, const char *key);
+
 /* Reads a whole document into the loader's policy. */
 MUST_CHECK int read_policy(struct loader *loader, const json_t *root);
 
 /* Makes room for `count` entries and one for each flag. Call it once, before the first entry. */
 MUST_CHECK int reserve_entries(struct loader *loader, size_t count);
 
-/* Adds what `--allow` and `--secret` ask for to the policy that the file gave. */
+/* Adds what `--allow`, `--secret` and `--waive` ask for to the policy that the file gave. */
 MUST_CHECK int read_flags(struct loader *loader, const struct policy_sources *sources);

@@ -263,6 +263,10 @@ int read_flags(struct loader *loader, const struct policy_sources *sources)
     for (size_t i = 0; err == 0 && i < sources->allow_count; i++)
         err = read_allow(&flags, sources->allow[i]);
 
+    loader->flag = "--waive";
+    for (size_t i = 0; err == 0 && i < sources->waive_count; i++)
+        err = read_waiver(loader, NULL, sources->waive[i]);
+
     loader->flag = NULL;
     buffer_free(&flags.name);
     return err;

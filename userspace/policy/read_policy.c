@@ -183,8 +183,10 @@ static const struct mapping policy_mapping = {
             {"credentials", read_credentials},
             {"egress", read_egress},
             {"files", read_files},
+            {"limits", read_limits},
+            {"waive", read_waivers},
         },
-    .later_keys = WORDS("ingress", "limits", "trifecta", "approval", "waive", "presets"),
+    .later_keys = WORDS("ingress", "trifecta", "approval", "presets"),
 };
 
 int read_policy(struct loader *loader, const json_t *root)

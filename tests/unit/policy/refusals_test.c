@@ -73,7 +73,8 @@ Test(policy_refusals, a_wrong_key_or_word_gets_the_likely_fix)
          "2:1: unknown key \"egres\" in the policy; did you mean \"egress\"?"},
         {"Version: 1", "did you mean \"version\"?"},
         {"version: 1\nports: [1]", "belongs in an entry"},
-        {"version: 1\ncolour: red", "expected version, credentials, egress or files"},
+        {"version: 1\ncolour: red",
+         "expected version, credentials, egress, files, limits or waive"},
         {EGRESS "- a.test", "write it like `- host: api.example.com`"},
         {ENTRY "port: 1", "did you mean \"ports\"?"},
         {ENTRY "paths: [/a]", "rules go under `http`"},
@@ -88,7 +89,7 @@ Test(policy_refusals, a_wrong_key_or_word_gets_the_likely_fix)
 Test(policy_refusals, what_this_version_cannot_enforce_is_never_ignored)
 {
     const char *const *texts = WORDS(
-        "version: 1\nlimits: {ttl: 1m}", "version: 1\ningress: {}", ENTRY "reads: [private]",
+        "version: 1\ntrifecta: approve", "version: 1\ningress: {}", ENTRY "reads: [private]",
         ENTRY "git: []", ENTRY "protocol: tcp", ENTRY "protocol: tls", ENTRY "action: approve",
         EGRESS "- cidr: 192.0.2.0/24", HTTP_RULES "  - review: GET /",
         HTTP_RULES "  - {allow: GET /, rate: 1/h}", FROM "vault:a#b");

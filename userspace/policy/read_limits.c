@@ -1,0 +1,108 @@
+#include "userspace/policy/read.h"
+
+#define SUSPECT_CORES 100
+
+static int read_limit(struct loader *loader, const json_t *value, enum limit limit)
+{
+    uint64_t *amount = &loader->policy->limits.amounts[limit];
+    const char *text = NULL;
+    struct diag problem;
+
+    int err = loader_read_text(loader, value, limit_name(limit), &text);
+    if (err < 0)
+        return err;
+
+    if (limit_parse(limit, slice_of(text), amount, &problem) < 0)
+        return loader_fail(loader, value, "invalid `%s` %s: %s", limit_name(limit), QUOTE(text),
+                           problem.text);
+    if (limit == LIMIT_CPU && *amount / MILLICORES_PER_CORE >= SUSPECT_CORES)
+        loader_warn(loader, value, "`cpu` is %s whole cores; for thousandths of one, add an m",
+                    limit_format(limit, *amount).text);
+    return 0;
+}
+
+static int read_ttl(struct loader *loader, const json_t *value, void *target)
+{
+    return read_limit(loader, value, LIMIT_TTL);
+}
+
+static int read_cpu(struct loader *loader, const json_t *value, void *target)
+{
+    return read_limit(loader, value, LIMIT_CPU);
+}
+
+static int read_memory(struct loader *loader, const json_t *value, void *target)
+{
+    return read_limit(loader, value, LIMIT_MEMORY);
+}
+
+static int read_pids(struct loader *loader, const json_t *value, void *target)
+{
+    return read_limit(loader, value, LIMIT_PIDS);
+}
+
+static int read_disk(struct loader *loader, const json_t *value, void *target)
+{
+    return read_limit(loader, value, LIMIT_DISK);
+}
+
+static const struct mapping limits_mapping = {
+    .what = "`limits`",
+    .example = "limits: {ttl: 30m, memory: 4Gi}",
+    .fields =
+        {
+            {"ttl", read_ttl},
+            {"cpu", read_cpu},
+            {"memory", read_memory},
+            {"pids", read_pids},
+            {"disk", read_disk},
+        },
+};
+
+int read_limits(struct loader *loader, const json_t *value, void *target)
+{
+    return loader_read_mapping(loader, value, &limits_mapping, target);
+}
+
+static const char *guess_key(const char *text)
+{
+    const char *names[LIMIT_COUNT + 1] = {0};
+
+    for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
+        names[limit] = limit_name(limit);
+
+    const char *name = words_nearest(names, text);
+    return name ? limit_keys[words_find(names, name)] : words_nearest(limit_keys, text);
+}
+
+int read_waiver(struct loader *loader, const json_t *node, const char *key)
+{
+    int limit = words_find(limit_keys, key);
+    if (limit >= 0) {
+        loader->policy->limits.waived[limit] = true;
+        return 0;
+    }
+
+    const char *guess = guess_key(key);
+    int err = loader_fail(loader, node, "%s is not a key that can be waived; ", QUOTE(key));
+    if (guess) {
+        diag_append(loader->diag, "did you mean \"%s\"?", guess);
+    } else {
+        diag_append(loader->diag, "name one of ");
+        loader_append_choices(loader, limit_keys);
+    }
+    return err;
+}
+
+int read_waivers(struct loader *loader, const json_t *value, void *target)
+{
+    int err = 0;
+
+    for (size_t i = 0; err == 0 && i < list_size(value); i++) {
+        const json_t *item = list_item(value, i);
+        const char *key = NULL;
+
+        err = loader_read_text(loader, item, "waive", &key) ?: read_waiver(loader, item, key);
+    }
+    return err;
+}
