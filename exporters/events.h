@@ -20,3 +20,10 @@ void gap_event_write(struct trail *trail);
 MUST_CHECK int lifecycle_event_write_attach(struct trail *trail, struct slice coverage,
                                             struct diag *diag);
 void lifecycle_event_write_detach(struct trail *trail, const struct sandbox_ending *ending);
+
+/* Writes what every lifecycle event has: the sandbox, its creator and its policy. */
+void lifecycle_event_put_sandbox(struct trail *trail);
+
+/* From a MESSAGE_EXPORTER_LIMIT and a MESSAGE_EXPORTER_WAIVER. */
+void limit_event_write_hit(struct trail *trail, const struct message *call);
+void limit_event_write_waiver(struct trail *trail, const struct message *call);

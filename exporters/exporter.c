@@ -142,6 +142,19 @@ int exporter_add(struct exporter *exporter, const struct message *call, struct d
     return 0;
 }
 
+int exporter_note_limit(struct exporter *exporter, const struct message *call, struct diag *diag)
+{
+    struct trail *trail = find_trail(exporter, call->sandbox);
+    if (!trail)
+        return diag_fail(diag, -ENOENT, "sandbox %" PRIu32 " has no record", call->sandbox);
+
+    if (call->type == MESSAGE_EXPORTER_WAIVER)
+        limit_event_write_waiver(trail, call);
+    else
+        limit_event_write_hit(trail, call);
+    return 0;
+}
+
 /* Fails unless the sink has delivered every line of the trail. */
 static int check_delivery(struct exporter *exporter, struct trail *trail, struct diag *diag)
 {

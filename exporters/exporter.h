@@ -22,6 +22,10 @@ MUST_CHECK int exporter_add(struct exporter *exporter, const struct message *cal
                             struct diag *diag);
 MUST_CHECK int exporter_remove(struct exporter *exporter, const struct message *call,
                                struct sandbox_summary *summary, struct diag *diag);
+
+/* For MESSAGE_EXPORTER_LIMIT and MESSAGE_EXPORTER_WAIVER. */
+MUST_CHECK int exporter_note_limit(struct exporter *exporter, const struct message *call,
+                                   struct diag *diag);
 void exporter_lose_proxy(struct exporter *exporter);
 
 /* What names a sandbox that is not here is ignored: it has been removed. */

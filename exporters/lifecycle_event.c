@@ -16,9 +16,11 @@ static const struct {
     [ENDING_EXITED] = {"exited", "its command"},
     [ENDING_NOT_STARTED] = {"not_started", "its command did not start"},
     [ENDING_FAILED] = {"failed", "one of keyweir's processes stopped"},
+    [ENDING_TTL] = {"ttl", "its time ran out"},
+    [ENDING_MEMORY] = {"memory", "memory ran out, and its command"},
 };
 
-static void put_sandbox(struct trail *trail)
+void lifecycle_event_put_sandbox(struct trail *trail)
 {
     struct buffer *out = &trail->outlet->line;
 
@@ -58,7 +60,7 @@ int lifecycle_event_write_attach(struct trail *trail, struct slice coverage, str
         return diag_fail(diag, -EINVAL, "the sandbox's coverage is not a JSON object");
 
     struct buffer *out = ocsf_begin(trail, &heading);
-    put_sandbox(trail);
+    lifecycle_event_put_sandbox(trail);
     ocsf_begin_unmapped(trail);
     json_put_raw(out, "coverage", slice_of(object));
     buffer_format(&trail->outlet->message, "sandbox %s started for %s", trail->name,
@@ -83,6 +85,21 @@ static void put_summary(struct buffer *out, const struct sandbox_summary *summar
     json_end_object(out);
 }
 
+static void put_usage(struct buffer *out, const struct sandbox_ending *ending)
+{
+    json_put_number(out, "cpu_microseconds", ending->cpu_microseconds);
+    if (ending->peak_memory > 0)
+        json_put_number(out, "peak_memory_bytes", ending->peak_memory);
+    if (ending->has_bytes) {
+        json_put_number(out, "bytes_sent", ending->bytes_sent);
+        json_put_number(out, "bytes_received", ending->bytes_received);
+    }
+    if (ending->oom_kills > 0)
+        json_put_number(out, "oom_kills", ending->oom_kills);
+    if (ending->refused_forks > 0)
+        json_put_number(out, "refused_forks", ending->refused_forks);
+}
+
 void lifecycle_event_write_detach(struct trail *trail, const struct sandbox_ending *ending)
 {
     const struct ocsf_heading heading = {
@@ -93,19 +110,19 @@ void lifecycle_event_write_detach(struct trail *trail, const struct sandbox_endi
         .severity = ending->cause == ENDING_FAILED ? OCSF_HIGH : OCSF_INFORMATIONAL,
         .time = clock_now(),
     };
+    uint64_t end = ending->time > trail->attach_time ? ending->time : heading.time;
     struct buffer *out = ocsf_begin(trail, &heading);
 
-    put_sandbox(trail);
-    json_put_number(out, "duration",
-                    (heading.time - trail->attach_time) / NANOSECONDS_PER_MILLISECOND);
+    lifecycle_event_put_sandbox(trail);
+    json_put_number(out, "duration", (end - trail->attach_time) / NANOSECONDS_PER_MILLISECOND);
 
     ocsf_begin_unmapped(trail);
     json_put_string(out, "cause", endings[ending->cause].word);
     buffer_format(&trail->outlet->message, "sandbox %s ended: %s", trail->name,
                   endings[ending->cause].phrase);
-    if (ending->cause == ENDING_EXITED)
+    if (ending->cause == ENDING_EXITED || ending->cause == ENDING_MEMORY)
         ocsf_put_ending(trail, ending->wait_status);
-    json_put_number(out, "cpu_microseconds", ending->cpu_microseconds);
+    put_usage(out, ending);
     json_put_number(out, "dropped_packets", trail->kernel.dropped_packets);
     put_summary(out, &trail->summary);
     ocsf_end(trail);

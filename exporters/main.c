@@ -78,6 +78,10 @@ static int carry_out(struct service *service, const struct message *call,
     switch (call->type) {
     case MESSAGE_EXPORTER_ADD:
         return exporter_add(service->exporter, call, diag);
+    case MESSAGE_EXPORTER_LIMIT:
+    case MESSAGE_EXPORTER_WAIVER:
+        intake_drain(service->intake);
+        return exporter_note_limit(service->exporter, call, diag);
     case MESSAGE_EXPORTER_PROXY_LOST:
         intake_drain(service->intake);
         exporter_lose_proxy(service->exporter);

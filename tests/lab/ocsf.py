@@ -58,6 +58,8 @@ BY_CODE: dict[str, dict[str, type]] = {
     "http.request": VERDICT | {"http_request.url.path": str},
     "sandbox.attach": {"app.name": str, "policy.uid": str, "unmapped.coverage": dict},
     "sandbox.detach": {"app.name": str, "unmapped.summary.events": int},
+    "sandbox.limit": {"app.name": str, "unmapped.limit": str, "unmapped.amount": str},
+    "finding.waiver": {"finding_info.uid": str, "unmapped.waived": str, "status_detail": str},
     "finding.gap": {"finding_info.uid": str, "unmapped.cause": str},
     "finding.foreign_credential": VERDICT | {"finding_info.uid": str},
 }

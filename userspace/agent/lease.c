@@ -11,9 +11,9 @@
 #include "userspace/base/file.h"
 #include "userspace/base/text.h"
 
-/* Format 1: this line, then the cgroup's path and a line end. */
+/* Format 1: this line, then a line for the path of each cgroup. */
 #define FORMAT_LINE "keyweir run 1\n"
-#define LEASE_MAX_SIZE (PATH_MAX + sizeof(FORMAT_LINE))
+#define LEASE_MAX_SIZE (LEASE_MAX_CGROUPS_SIZE + sizeof(FORMAT_LINE))
 
 const char *state_dir_choose(const char *flag)
 {
@@ -44,6 +44,20 @@ static int open_folder(const char *state_dir, struct diag *diag)
     return MOVE_FD(runs);
 }
 
+/* The first kills the processes, which empties the rest. It gives the first failure. */
+static int destroy_cgroups(struct slice lines)
+{
+    int first_err = 0;
+
+    for (struct slice line; slice_cut(&lines, '\n', &line);) {
+        AUTO_FREE char *path = slice_copy(line);
+        int err = path ? cgroup_destroy(path) : -ENOMEM;
+
+        first_err = first_err ?: err;
+    }
+    return first_err;
+}
+
 static void clear_if_dead(int folder, const char *name)
 {
     AUTO_BUFFER struct buffer text = BUFFER(LEASE_MAX_SIZE);
@@ -57,8 +71,7 @@ static void clear_if_dead(int folder, const char *name)
         if (!slice_starts_with(buffer_slice(&text), SLICE(FORMAT_LINE)))
             return;
 
-        buffer_truncate(&text, text.size - 1);
-        if (cgroup_destroy(text.data + strlen(FORMAT_LINE)) == -EBUSY)
+        if (destroy_cgroups(slice_skip(buffer_slice(&text), strlen(FORMAT_LINE))) == -EBUSY)
             return;
     }
     unlinkat(folder, name, 0);
@@ -86,15 +99,15 @@ static int write_lease(struct lease *lease, struct diag *diag)
     if (lease->fd < 0 || flock(lease->fd, LOCK_EX) < 0)
         return diag_errno(diag, "cannot write to the state folder");
 
-    buffer_format(&text, FORMAT_LINE "%s\n", lease->cgroup);
+    buffer_format(&text, FORMAT_LINE "%.*s", SLICE_ARGS(lease->cgroups));
     int err = text.failed ? -ENOMEM : fd_write_all(lease->fd, buffer_slice(&text));
     return err < 0 ? diag_error(diag, err, "cannot write to the state folder") : 0;
 }
 
-int lease_take(struct lease *lease, const char *state_dir, const char *name, const char *cgroup,
+int lease_take(struct lease *lease, const char *state_dir, const char *name, struct slice cgroups,
                struct diag *diag)
 {
-    *lease = (struct lease){open_folder(state_dir, diag), -1, name, cgroup};
+    *lease = (struct lease){open_folder(state_dir, diag), -1, name, cgroups};
     if (lease->folder < 0)
         return lease->folder;
 
@@ -111,10 +124,11 @@ int lease_take(struct lease *lease, const char *state_dir, const char *name, con
 void lease_release(struct lease *lease)
 {
     if (lease->fd >= 0) {
-        int err = cgroup_destroy(lease->cgroup);
+        int err = destroy_cgroups(lease->cgroups);
 
         if (err < 0) {
-            say("cannot remove %s: %s; the next run will try again", lease->cgroup, strerror(-err));
+            say("cannot remove the cgroups of %s: %s; the next run will try again", lease->name,
+                strerror(-err));
         } else {
             flock(lease->folder, LOCK_EX);
             unlinkat(lease->folder, lease->name, 0);

@@ -2,6 +2,8 @@
 
 #include <bpf/libbpf.h>
 #include <net/if.h>
+#include <string.h>
+#include <sys/param.h>
 #include <time.h>
 
 #include <linux/if_link.h>
@@ -134,6 +136,34 @@ int link_await_running(const struct link *link)
         nanosleep(&(struct timespec){.tv_nsec = RUNNING_POLL_NANOSECONDS}, NULL);
     }
     return -ETIMEDOUT;
+}
+
+static int copy_counters(const struct nlattr *attribute, void *counters)
+{
+    if (mnl_attr_get_type(attribute) == IFLA_STATS_LINK_64)
+        memcpy(counters, mnl_attr_get_payload(attribute),
+               MIN(mnl_attr_get_payload_len(attribute), sizeof(struct rtnl_link_stats64)));
+    return MNL_CB_OK;
+}
+
+static int find_counters(const struct nlmsghdr *reply, void *counters)
+{
+    return mnl_attr_parse(reply, sizeof(struct if_stats_msg), copy_counters, counters);
+}
+
+int link_count_bytes(const struct link *link, uint64_t *received, uint64_t *sent)
+{
+    struct rtnl_link_stats64 counters = {0};
+    struct request request;
+    struct if_stats_msg *query = request_begin(&request, RTM_GETSTATS, 0, sizeof(*query));
+
+    query->ifindex = (uint32_t)link->index;
+    query->filter_mask = IFLA_STATS_FILTER_BIT(IFLA_STATS_LINK_64);
+    int err = request_send(link, &request, find_counters, &counters);
+
+    *received = counters.rx_bytes;
+    *sent = counters.tx_bytes;
+    return err;
 }
 
 static void put_range(struct request *request, uint16_t type, const struct address_range *range,

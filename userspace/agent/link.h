@@ -22,6 +22,9 @@ MUST_CHECK int link_set_up(const struct link *link);
  */
 MUST_CHECK int link_await_running(const struct link *link);
 
+/* Whole frames since the link was made, whatever a tc program then did with those received. */
+MUST_CHECK int link_count_bytes(const struct link *link, uint64_t *received, uint64_t *sent);
+
 /* `address` is the link's own, with the prefix of its network. */
 MUST_CHECK int link_add_address(const struct link *link, const struct address_range *address);
 

@@ -208,6 +208,13 @@ void node_unwatch(struct node *node, const struct sandbox *sandbox)
     datapath_unwatch(node->programs, sandbox->cgroup_id);
 }
 
+void node_cut_off(struct node *node, const struct sandbox *sandbox)
+{
+    struct datapath_entry entry = entry_of(sandbox);
+
+    datapath_close(node->programs, &entry);
+}
+
 static int call_plain(struct helper *helper, enum message_type type, uint32_t sandbox,
                       struct diag *diag)
 {

@@ -43,6 +43,9 @@ MUST_CHECK int node_attach(struct node *node, struct sandbox *sandbox, struct di
 /* Stops the sensors, so that they do not report the runtime's own leaving. */
 void node_unwatch(struct node *node, const struct sandbox *sandbox);
 
+/* Closes the interface: no packet passes from here on. */
+void node_cut_off(struct node *node, const struct sandbox *sandbox);
+
 /* Closes the interface and completes the record. It fails if the record is not whole. */
 MUST_CHECK int node_detach(struct node *node, const struct sandbox *sandbox,
                            const struct sandbox_ending *ending, struct sandbox_summary *summary,

@@ -19,10 +19,10 @@
 #define OLDEST_MAJOR 6
 #define OLDEST_MINOR 1
 
-static const char usage[] =
-    "Usage: keyweir doctor [--json]\n"
-    "\n"
-    "Checks that this machine can run sandboxes. It exits 1 if it cannot.\n";
+static const char usage[] = "Usage: keyweir doctor [--json]\n"
+                            "\n"
+                            "Checks that this machine can run sandboxes. It exits 1 if it cannot.\n"
+                            "It also says which of a policy's limits the machine can enforce.\n";
 
 /* Each check leaves in `finding` what it found, or the cause and the cure. */
 static int check_root(struct diag *finding)
@@ -182,10 +182,22 @@ static const struct check {
     {"bpf", check_bpf, true}, {"sandbox", check_sandbox, true},
 };
 
-/* Adds the outcome to `list`, or prints it if that is NULL. False if the check failed. */
-static bool run_check(const struct check *check, json_t *list)
+/* Adds the outcome to `list`, or prints it if that is NULL. */
+static void show(const char *id, const char *status, const char *finding, json_t *list)
 {
     AUTO_BUFFER struct buffer detail = BUFFER(TEXT_LIMIT);
+
+    text_escape(&detail, slice_of(finding));
+    if (list)
+        json_array_append_new(list, json_pack("{ssssss}", "id", id, "status", status, "detail",
+                                              buffer_string(&detail)));
+    else
+        printf("%-8s %-14s %s\n", status, id, buffer_string(&detail));
+}
+
+/* False if the check failed. */
+static bool run_check(const struct check *check, json_t *list)
+{
     struct diag finding = {"needs root"};
 
     bool skipped = check->needs_root && geteuid() != 0;
@@ -194,13 +206,23 @@ static bool run_check(const struct check *check, json_t *list)
     if (skipped)
         status = "skipped";
 
-    text_escape(&detail, slice_of(finding.text));
-    if (list)
-        json_array_append_new(list, json_pack("{ssssss}", "id", check->id, "status", status,
-                                              "detail", buffer_string(&detail)));
-    else
-        printf("%-8s %-11s %s\n", status, check->id, buffer_string(&detail));
+    show(check->id, status, finding.text, list);
     return !failed;
+}
+
+/* A limit that is absent stops only the policies that set it, so it is no failure. */
+static void show_limit(enum limit limit, json_t *list)
+{
+    struct enforcement enforcement;
+    struct diag finding;
+
+    limits_survey(limit, &enforcement);
+    bool is_absent = enforcement.shortfall.text[0] != '\0';
+
+    diag_set(&finding, "%s", is_absent ? enforcement.shortfall.text : enforcement.mechanism);
+    if (limit == LIMIT_DISK)
+        diag_append(&finding, "; writable host paths have no quota");
+    show(limit_keys[limit], is_absent ? "absent" : "ok", finding.text, list);
 }
 
 int command_doctor(int argc, char **argv)
@@ -218,6 +240,8 @@ int command_doctor(int argc, char **argv)
     json_auto_t *list = as_json ? json_array() : NULL;
     for (size_t i = 0; i < ARRAY_SIZE(checks); i++)
         healthy &= run_check(&checks[i], list);
+    for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
+        show_limit(limit, list);
 
     if (list) {
         json_dumpf(list, stdout, JSON_INDENT(2));

@@ -20,11 +20,13 @@ static const char usage[] =
     "  --env VAR[=VALUE]    pass or set a variable\n"
     "  --name NAME          name the sandbox\n"
     "  --audit FILE         append the record to this file\n"
+    "  --waive KEY          run even if this limit cannot be enforced, as in limits.disk\n"
     "  --state-dir DIR      keyweir's state (KEYWEIR_STATE_DIR, or /var/lib/keyweir)\n"
     "  --dry-run            print what would be enforced, and touch nothing\n"
     "  --quiet              print no denials and no summary\n"
     "\n"
-    "The exit status is the command's, or 125 if keyweir refused or failed.\n";
+    "The exit status is the command's; 124 if limits.ttl ended it; 125 if keyweir refused or "
+    "failed.\n";
 
 /* Each flag fills in one of the three. */
 struct flag {
@@ -87,6 +89,7 @@ static int parse(char **next, struct run_options *options, bool *help, struct di
         {"--read", .list = &options->read},
         {"--write", .list = &options->write},
         {"--env", .list = &options->env},
+        {"--waive", .list = &options->waive},
         {"--dry-run", .present = &options->dry_run},
         {"--quiet", .present = &options->quiet},
         {"--help", .present = help},

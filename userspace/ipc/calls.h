@@ -31,6 +31,10 @@ enum message_type {
     MESSAGE_EXPORTER_CONFIGURE, /* fds: enum exporter_fd; part 0: the node's host name */
     MESSAGE_EXPORTER_ADD,       /* parts: enum exporter_add_part; writes sandbox.attach */
 
+    /* parts: enum exporter_limit_part. The first's `number` is when, as clock_now() gives it. */
+    MESSAGE_EXPORTER_LIMIT,  /* writes sandbox.limit */
+    MESSAGE_EXPORTER_WAIVER, /* writes finding.waiver */
+
     /* The proxy died: writes what it had begun, and a gap of unknown size for every sandbox. */
     MESSAGE_EXPORTER_PROXY_LOST,
 
@@ -79,17 +83,32 @@ enum exporter_add_part {
     EXPORTER_ADD_LABELS,   /* KEY=VALUE, each followed by a NUL */
 };
 
+enum exporter_limit_part {
+    EXPORTER_LIMIT_KEY,    /* "limits.ttl" */
+    EXPORTER_LIMIT_DETAIL, /* what happened, or why it cannot be enforced */
+    EXPORTER_LIMIT_AMOUNT, /* as a policy writes it; not for a waiver */
+};
+
 enum ending_cause {
     ENDING_EXITED,      /* the command ended; wait_status says how */
     ENDING_NOT_STARTED, /* keyweir could not start it */
     ENDING_FAILED,      /* keyweir could no longer guard or record it, and so ended it */
+    ENDING_TTL,         /* its time ran out */
+    ENDING_MEMORY,      /* the command was killed, and so was a process that lacked memory */
     ENDING_COUNT,
 };
 
 struct sandbox_ending {
     uint32_t cause;
     int32_t wait_status;
+    uint64_t time; /* as clock_now() gives it, or 0 for now */
     uint64_t cpu_microseconds;
+    uint64_t peak_memory; /* in bytes, or 0 if the kernel does not say */
+    uint64_t has_bytes;   /* nonzero if the next two are known */
+    uint64_t bytes_sent;
+    uint64_t bytes_received;
+    uint64_t oom_kills;
+    uint64_t refused_forks;
     uint64_t sensor_misses; /* times that the kernel skipped a preempted sensor, machine-wide */
 };
 

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sched.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/syscall.h>
 
 #include <linux/sched.h>
@@ -38,7 +39,7 @@ static int become_bubblewrap(const struct plan *plan, const struct netns *netns,
                              int complaints, struct diag *diag)
 {
     /* clang-format off */
-    const char *const arguments[] = {
+    const char *const options[] = {
         "bwrap",
         "--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup",
         "--hostname", plan->hostname,
@@ -51,15 +52,25 @@ static int become_bubblewrap(const struct plan *plan, const struct netns *netns,
         "--cap-drop", "ALL",
         "--cap-add", "CAP_DAC_OVERRIDE", "--cap-add", "CAP_SETUID",
         "--cap-add", "CAP_SETGID", "--cap-add", "CAP_SETPCAP",
-        "--as-pid-1", "--", INIT_PATH, "internal-init", NULL,
+        "--as-pid-1",
     };
+    const char *const capped[] = {"--bind", (STAGE_SHM), "/dev/shm"};
+    const char *const command[] = {"--", INIT_PATH, "internal-init", NULL};
     /* clang-format on */
+    const char *arguments[ARRAY_SIZE(options) + ARRAY_SIZE(capped) + ARRAY_SIZE(command)];
     const int fds[] = {-1, -1, complaints, [INIT_CHANNEL_FD] = channel};
+
+    void *end = mempcpy(arguments, options, sizeof(options));
+    if (plan->view.private_size > 0)
+        end = mempcpy(end, capped, sizeof(capped));
+    memcpy(end, command, sizeof(command));
 
     if (setns(netns->fd, CLONE_NEWNET) < 0)
         return diag_errno(diag, "cannot enter the sandbox's network namespace");
 
-    int err = stage_view(&plan->view, &plan->caller.command, diag);
+    int err = limits_drop_exemptions(&plan->sandbox.policy->limits, diag);
+    if (err == 0)
+        err = stage_view(&plan->view, &plan->caller.command, diag);
     if (err < 0)
         return err;
 
@@ -97,7 +108,8 @@ int bubblewrap_start(struct bubblewrap *bubblewrap, const struct plan *plan,
     bubblewrap->complaints = ends[0];
     AUTO_FD int their_complaints = ends[1];
 
-    bubblewrap->pid = fork_into(plan->cgroup.fd);
+    bubblewrap->pid =
+        fork_into(plan->enclosure.is_needed ? plan->enclosure.runtime : plan->cgroup.fd);
     if (bubblewrap->pid < 0)
         return diag_errno(diag, "cannot start a process in %s", plan->cgroup.path);
     if (bubblewrap->pid > 0)

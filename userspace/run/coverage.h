@@ -1,10 +1,10 @@
 /* What `run` enforces and traces, by which mechanism, and what each leaves out. */
 #pragma once
 
-#include "userspace/base/buffer.h"
+#include "userspace/run/plan.h"
 
 /* For the attach event. */
-void coverage_as_json(struct buffer *out);
+void coverage_as_json(const struct plan *plan, struct buffer *out);
 
 /* For --dry-run. */
-void coverage_as_text(struct buffer *out);
+void coverage_as_text(const struct plan *plan, struct buffer *out);

@@ -10,6 +10,7 @@
 #include <sys/wait.h>
 
 #include "userspace/base/account.h"
+#include "userspace/base/clock.h"
 #include "userspace/base/file.h"
 #include "userspace/base/text.h"
 #include "userspace/run/call_filter.h"
@@ -148,7 +149,23 @@ static int prepare(struct init *init, struct diag *diag)
     return 0;
 }
 
-static _Noreturn void become_command(const struct init *init)
+/* The init stays outside, so that no limit can starve or kill it. */
+static void enter_enclosure(const struct message *start)
+{
+    struct diag diag;
+
+    for (size_t i = 0; i < start->fd_count; i++) {
+        int err = fd_write_all(start->fds[i], SLICE("0"));
+        if (err == 0)
+            continue;
+
+        (void)diag_error(&diag, err, "cannot put the command under its limits");
+        init_report_failure(INIT_CHANNEL_FD, &diag);
+        _exit(EXIT_FAILURE);
+    }
+}
+
+static _Noreturn void become_command(const struct init *init, const struct message *start)
 {
     struct diag diag;
     sigset_t signals;
@@ -162,6 +179,7 @@ static _Noreturn void become_command(const struct init *init)
     for (int i = 0; ready && i < STREAM_COUNT; i++)
         ready = dup2(init->streams[i], i) >= 0;
 
+    enter_enclosure(start);
     sigemptyset(&signals);
     sigprocmask(SIG_SETMASK, &signals, NULL);
     environ = init->environment;
@@ -180,7 +198,10 @@ static void finish(int wait_status)
         kill(-1, SIGKILL);
     while (waitpid(-1, NULL, __WALL) > 0 || errno == EINTR);
 
-    tell(INIT_CHANNEL_FD, &(struct message){.type = INIT_EXITED, .number = wait_status});
+    uint64_t now = clock_now();
+    tell(INIT_CHANNEL_FD, &(struct message){.type = INIT_EXITED,
+                                            .number = wait_status,
+                                            .parts = {SLICE_OF_OBJECT(now)}});
 }
 
 static void reap(struct init *init)
@@ -254,7 +275,8 @@ int init_main(int argc, char **argv)
 
         init.command = fork();
         if (init.command == 0)
-            become_command(&init);
+            become_command(&init, &message);
+        message_close(&message);
         if (init.command > 0)
             serve(&init);
         (void)diag_errno(&diag, "cannot start the command");

@@ -20,7 +20,7 @@ enum init_message {
      * streams, then a file of the arguments and the environment, each string followed by a NUL.
      */
     INIT_SETUP = 1,
-    INIT_START,
+    INIT_START,        /* descriptors: the doors of the command's enclosure, if it has one */
     INIT_SIGNAL,       /* `number`, to the command */
     INIT_SIGNAL_GROUP, /* `number`, to its process group, as a terminal would */
     INIT_KILL,         /* everything; INIT_EXITED follows */
@@ -32,7 +32,7 @@ enum init_message {
     INIT_READY,
     INIT_FAILED,  /* part 0 says why the command did not start */
     INIT_STOPPED, /* the command was suspended */
-    INIT_EXITED,  /* `number` is its wait status, and no other process is left */
+    INIT_EXITED,  /* no process is left; `number` is its wait status, and part 0 the time */
 };
 
 struct terminal_setup {

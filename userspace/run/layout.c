@@ -93,8 +93,13 @@ static int grant_paths(struct survey *survey, enum mount_kind kind, const char *
 static int load_policy(struct survey *survey)
 {
     const struct run_options *options = survey->plan->options;
-    struct policy_sources sources = {options->policy, options->allow.items, options->allow.count,
-                                     options->secrets.items, options->secrets.count};
+    struct policy_sources sources = {options->policy,
+                                     options->allow.items,
+                                     options->allow.count,
+                                     options->secrets.items,
+                                     options->secrets.count,
+                                     .waive = options->waive.items,
+                                     .waive_count = options->waive.count};
     struct place place;
     int err = 0;
 

@@ -17,6 +17,7 @@ struct run_options {
     struct option_list read;
     struct option_list write;
     struct option_list env;
+    struct option_list waive;
     const char *home;
     const char *name;
     const char *audit;

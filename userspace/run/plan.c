@@ -74,6 +74,8 @@ int plan_make(const struct run_options *options, struct plan **out, struct diag 
     if (err == 0)
         err = cgroup_choose(&plan->cgroup, sandbox->uid, diag);
     if (err == 0)
+        err = limits_plan(plan, diag);
+    if (err == 0)
         err = roots_read(&plan->roots, diag);
     if (err == 0)
         err = ca_create(&sandbox->ca, sandbox->uid, diag);
@@ -90,6 +92,7 @@ void plan_free(struct plan *plan)
 {
     sandbox_clear(&plan->sandbox);
     fd_close(&plan->cgroup.fd);
+    enclosure_close(&plan->enclosure);
     view_clear(&plan->view);
     buffer_free(&plan->repositories);
     buffer_free(&plan->roots);

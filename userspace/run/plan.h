@@ -1,9 +1,10 @@
 /* Everything about a run that can be decided, and refused, before anything is touched. */
 #pragma once
 
-#include "userspace/agent/cgroup.h"
+#include "userspace/agent/enclosure.h"
 #include "userspace/agent/sandbox.h"
 #include "userspace/run/caller.h"
+#include "userspace/run/limits.h"
 #include "userspace/run/options.h"
 #include "userspace/run/view.h"
 
@@ -22,6 +23,8 @@ struct plan {
     struct caller caller;
     struct sandbox sandbox;
     struct cgroup cgroup;
+    struct enclosure enclosure;
+    struct enforcement enforcements[LIMIT_COUNT];
     const char *bubblewrap;
     char hostname[SANDBOX_NAME_MAX_SIZE + 1];
 

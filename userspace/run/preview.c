@@ -74,7 +74,7 @@ int preview_print(const struct plan *plan, struct diag *diag)
     buffer_append(&out, SLICE("Environment\n "));
     add_variables(&out, buffer_slice(&plan->environment));
     buffer_append(&out, SLICE("\nCoverage\n"));
-    coverage_as_text(&out);
+    coverage_as_text(plan, &out);
 
     int err = out.failed ? -ENOMEM : fd_write_all(STDOUT_FILENO, buffer_slice(&out));
     return err < 0 ? diag_error(diag, err, "cannot print the plan") : 0;

@@ -125,6 +125,15 @@ void report_notice(void *context, const struct audit_event *event)
     report->dropped += report->waiting.failed;
 }
 
+void report_limit(struct report *report, const char *key, const char *amount, const char *detail)
+{
+    AUTO_BUFFER struct buffer line = BUFFER(LINE_LIMIT);
+
+    buffer_format(&line, "reached %s (%s): %s", key, amount, detail);
+    buffer_append_item(&report->waiting, buffer_string(&line));
+    report->dropped += report->waiting.failed;
+}
+
 bool report_is_waiting(const struct report *report)
 {
     return report->waiting.size > 0 || report->dropped > 0;

@@ -17,6 +17,9 @@ struct report report_new(bool quiet);
 /* A helper_notice for a struct report. The line waits to be printed. */
 void report_notice(void *report, const struct audit_event *event);
 
+/* Likewise for a limit that was hit, which is told even when quiet. */
+void report_limit(struct report *report, const char *key, const char *amount, const char *detail);
+
 /* The caller chooses when lines go, so as neither to draw over a full screen nor to block. */
 bool report_is_waiting(const struct report *report);
 void report_print_one(struct report *report);

@@ -7,6 +7,7 @@
 #include "userspace/run/preview.h"
 #include "userspace/run/supervise.h"
 
+#define EXIT_EXPIRED 124
 #define EXIT_BY_SIGNAL 128
 
 static int refuse(const struct diag *diag)
@@ -32,6 +33,8 @@ static int carry_out(struct plan *plan)
         say("the record is not complete: %s", closing.text);
     if (err < 0)
         return refuse(&diag);
+    if (ending.cause == ENDING_TTL)
+        return EXIT_EXPIRED;
 
     int status = ending.wait_status;
     supervise_share_interrupt(&session, status);

@@ -10,7 +10,7 @@
 #include "userspace/run/coverage.h"
 #include "userspace/run/repository.h"
 
-#define COVERAGE_LIMIT 4096
+#define COVERAGE_LIMIT 65536
 #define READY_PATIENCE_MS 60000
 
 void session_init(struct session *session, struct plan *plan)
@@ -18,6 +18,7 @@ void session_init(struct session *session, struct plan *plan)
     *session = (struct session){
         .plan = plan,
         .lease = LEASE_NONE,
+        .cgroups = BUFFER(LEASE_MAX_CGROUPS_SIZE),
         .audit = -1,
         .edge = NETNS_NONE,
         .inside = NETNS_NONE,
@@ -26,6 +27,7 @@ void session_init(struct session *session, struct plan *plan)
         .sentry = {&plan->view, .channel = -1},
         .terminal = TERMINAL_NONE,
         .report = report_new(plan->options->quiet),
+        .warden = {plan, &session->node, &session->report, WATCHDOG_NONE},
         .coverage = BUFFER(COVERAGE_LIMIT),
     };
     node_init(&session->node, report_notice, &session->report);
@@ -45,10 +47,17 @@ static int prepare_host(struct session *session, struct diag *diag)
 {
     struct plan *plan = session->plan;
 
+    buffer_format(&session->cgroups, "%s\n", plan->cgroup.path);
+    enclosure_list(&plan->enclosure, &session->cgroups);
+    if (session->cgroups.failed)
+        return diag_error(diag, -ENOMEM, "cannot list the sandbox's cgroups");
+
     int err = lease_take(&session->lease, state_dir_choose(plan->options->state_dir),
-                         plan->sandbox.name, plan->cgroup.path, diag);
+                         plan->sandbox.name, buffer_slice(&session->cgroups), diag);
     if (err == 0)
         err = cgroup_create(&plan->cgroup, diag);
+    if (err == 0)
+        err = enclosure_create(&plan->enclosure, &plan->cgroup, diag);
     if (err == 0)
         err = repositories_prepare(plan, diag);
     if (err == 0 && plan->kept_home.text[0])
@@ -141,7 +150,7 @@ static int attach(struct session *session, struct diag *diag)
     struct sandbox *sandbox = &plan->sandbox;
     struct link inner = {&session->inside, "eth0"};
 
-    coverage_as_json(&session->coverage);
+    coverage_as_json(plan, &session->coverage);
     sandbox->coverage = buffer_slice(&session->coverage);
     sandbox->creator = plan->caller.name;
     sandbox->cgroup = plan->cgroup.fd;
@@ -184,12 +193,26 @@ int session_open(struct session *session, struct diag *diag)
     return node_open(&session->node, &settings, diag) ?: attach(session, diag);
 }
 
+static void measure(const struct session *session, struct sandbox_ending *ending)
+{
+    const struct plan *plan = session->plan;
+
+    ending->sensor_misses = programs_sensor_misses(session->node.programs);
+    ending->cpu_microseconds = cgroup_cpu_microseconds(&plan->cgroup);
+    ending->peak_memory = enclosure_peak_memory(&plan->enclosure, &plan->cgroup);
+
+    /* What the host's end received, the sandbox sent. */
+    ending->has_bytes = link_count_bytes(&plan->sandbox.interface, &ending->bytes_sent,
+                                         &ending->bytes_received) == 0;
+}
+
 int session_close(struct session *session, struct sandbox_ending *ending, struct diag *diag)
 {
     struct plan *plan = session->plan;
     struct sandbox_summary summary = {0};
     int err = 0;
 
+    warden_finish(&session->warden, ending);
     if (plan->sandbox.id)
         node_unwatch(&session->node, &plan->sandbox);
     bubblewrap_dismiss(&session->bubblewrap);
@@ -198,8 +221,7 @@ int session_close(struct session *session, struct sandbox_ending *ending, struct
     sentry_stop(&session->sentry);
 
     if (plan->sandbox.id) {
-        ending->sensor_misses = programs_sensor_misses(session->node.programs);
-        ending->cpu_microseconds = cgroup_cpu_microseconds(&plan->cgroup);
+        measure(session, ending);
         err = node_detach(&session->node, &plan->sandbox, ending, &summary, diag);
     }
 
@@ -221,5 +243,6 @@ int session_close(struct session *session, struct sandbox_ending *ending, struct
     }
     report_free(&session->report);
     buffer_free(&session->coverage);
+    buffer_free(&session->cgroups);
     return err;
 }

@@ -8,10 +8,12 @@
 #include "userspace/run/sentry.h"
 #include "userspace/run/streams.h"
 #include "userspace/run/terminal.h"
+#include "userspace/run/warden.h"
 
 struct session {
     struct plan *plan;
     struct lease lease;
+    struct buffer cgroups; /* as the lease lists them */
     int audit;
 
     /*
@@ -27,6 +29,7 @@ struct session {
     struct streams streams;
     struct terminal terminal;
     struct report report;
+    struct warden warden;
     struct buffer coverage;
     bool interrupted; /* by the key, on a terminal that sent this process the signal */
 };

@@ -1,8 +1,11 @@
 #include "userspace/run/stage.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <sched.h>
+#include <stdio.h>
 #include <sys/mount.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 
 #include "userspace/base/file.h"
@@ -10,6 +13,8 @@
 
 #define FOLDER_MODE 0755
 #define TEXT_MODE 0444
+#define SHARED_MODE 01777
+#define SPARE_INODES 4096 /* for mount points, and so that a small cap is met by size first */
 
 static int clone_tree(int place, enum mount_kind kind)
 {
@@ -38,13 +43,14 @@ static int open_host_tree(const struct view_mount *mount, const struct identity 
 }
 
 /* Makes the file or folder that stands for the mount, beside the root, and returns a tree of it. */
-static int make_own_tree(const struct view_mount *mount, size_t index,
-                         const struct identity *identity)
+static int make_own_tree(const struct view *view, size_t index, const struct identity *identity)
 {
+    const struct view_mount *mount = &view->mounts[index];
     bool is_private = mount->kind == MOUNT_PRIVATE;
     struct path path;
 
-    int err = path_format(&path, STAGE_BASE "/%zu", index);
+    const char *base = is_private && view->private_size > 0 ? STAGE_CAPPED : STAGE_BASE;
+    int err = path_format(&path, "%s/%zu", base, index);
     if (err < 0)
         return err;
 
@@ -123,12 +129,30 @@ static int mount_failed(const struct view_mount *mount, int err, struct diag *di
     return err;
 }
 
+/* A tmpfs is memory, so a cap never raises it past the default, which is half of the machine's. */
+static int mount_capped(uint64_t size, struct diag *diag)
+{
+    uint64_t page_size = (uint64_t)sysconf(_SC_PAGESIZE);
+    uint64_t pages = MIN(size / page_size, (uint64_t)sysconf(_SC_PHYS_PAGES) / 2);
+    char options[NAME_MAX];
+
+    snprintf(options, sizeof(options), "mode=755,nr_blocks=%" PRIu64 ",nr_inodes=%" PRIu64, pages,
+             pages + SPARE_INODES);
+    if (mkdir(STAGE_CAPPED, FOLDER_MODE) < 0 ||
+        mount("tmpfs", STAGE_CAPPED, "tmpfs", MS_NOSUID | MS_NODEV, options) < 0 ||
+        mkdir(STAGE_SHM, SHARED_MODE) < 0)
+        return diag_errno(diag, "cannot mount the sandbox's private folders");
+    return 0;
+}
+
 static int place_all(const struct view *view, const int *host_trees,
                      const struct identity *identity, struct diag *diag)
 {
     if (mount("tmpfs", STAGE_BASE, "tmpfs", MS_NOSUID | MS_NODEV, "mode=755") < 0 ||
         mkdir(STAGE_ROOT, FOLDER_MODE) < 0)
         return diag_errno(diag, "cannot mount the sandbox's root");
+    if (view->private_size > 0 && mount_capped(view->private_size, diag) < 0)
+        return -EIO;
 
     AUTO_FD int root = path_open(AT_FDCWD, STAGE_ROOT, O_PATH, 0);
     for (size_t i = 0; i < view->count; i++) {
@@ -139,7 +163,7 @@ static int place_all(const struct view *view, const int *host_trees,
             err = place_link(root, mount);
         } else if (!mount->nominal) {
             AUTO_FD int tree =
-                mount_shows_host(mount) ? host_trees[i] : make_own_tree(mount, i, identity);
+                mount_shows_host(mount) ? host_trees[i] : make_own_tree(view, i, identity);
 
             err = place_tree(root, mount->target, tree);
         }

@@ -8,6 +8,10 @@
 #define STAGE_BASE "/sys"
 #define STAGE_ROOT STAGE_BASE "/root"
 
+/* With a cap, the private folders share this tmpfs. bubblewrap mounts the second on /dev/shm. */
+#define STAGE_CAPPED STAGE_BASE "/capped"
+#define STAGE_SHM STAGE_CAPPED "/shm"
+
 /*
  * Moves this process to a mount namespace of its own and builds the view at STAGE_ROOT. It mounts
  * by descriptor and follows no link, so a sandbox that shares a folder cannot steer it.

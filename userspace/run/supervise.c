@@ -1,6 +1,7 @@
 #include "userspace/run/supervise.h"
 
 #include <signal.h>
+#include <string.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
@@ -11,6 +12,7 @@ enum source {
     SOURCE_EXPORTER,
     SOURCE_SENTRY,
     SOURCE_REPORT,
+    SOURCE_WATCHDOG,
     SOURCE_COUNT,
 };
 
@@ -118,6 +120,7 @@ static void hear_init(struct supervisor *supervisor)
         suspend(supervisor);
     } else if (message.type == INIT_EXITED) {
         supervisor->ending->wait_status = (int32_t)message.number;
+        message_read_struct(&message, 0, &supervisor->ending->time, sizeof(uint64_t));
         supervisor->done = true;
     }
 }
@@ -151,6 +154,15 @@ static void hear_helper(struct supervisor *supervisor, struct helper *helper)
     end_if_failed(supervisor);
 }
 
+static void lose_watchdog(struct supervisor *supervisor)
+{
+    if (supervisor->err < 0)
+        return;
+
+    supervisor->err = diag_fail(supervisor->diag, -EPIPE, "the watchdog of limits.ttl has died");
+    end_if_failed(supervisor);
+}
+
 static void take_turn(struct supervisor *supervisor)
 {
     struct session *session = supervisor->session;
@@ -163,10 +175,11 @@ static void take_turn(struct supervisor *supervisor)
         [SOURCE_EXPORTER] = {failed ? -1 : session->node.exporter.channel, POLLIN},
         [SOURCE_SENTRY] = {failed ? -1 : session->sentry.channel, POLLIN},
         [SOURCE_REPORT] = {may_report ? STDERR_FILENO : -1, POLLOUT},
+        [SOURCE_WATCHDOG] = {failed ? -1 : session->warden.watchdog.pipe},
     };
 
     int timeout = terminal_prepare(&session->terminal, sources);
-    if (poll(sources, SOURCE_COUNT, timeout) <= 0)
+    if (poll(sources, SOURCE_COUNT, warden_timeout(&session->warden, timeout)) < 0)
         return;
 
     if (sources[SOURCE_SENTRY].revents)
@@ -178,10 +191,28 @@ static void take_turn(struct supervisor *supervisor)
         hear_helper(supervisor, &session->node.proxy);
     if (sources[SOURCE_EXPORTER].revents)
         hear_helper(supervisor, &session->node.exporter);
+    if (sources[SOURCE_WATCHDOG].revents)
+        lose_watchdog(supervisor);
     if (sources[SOURCE_INIT].revents)
         hear_init(supervisor);
+    warden_look(&session->warden);
     if (sources[SOURCE_REPORT].revents && !session->terminal.full_screen)
         report_print_one(&session->report);
+}
+
+static int start_command(struct session *session, struct diag *diag)
+{
+    const struct enclosure *enclosure = &session->plan->enclosure;
+    struct message start = {.type = INIT_START, .fd_count = enclosure->door_count};
+
+    int err = warden_start(&session->warden, diag);
+    if (err < 0)
+        return err;
+
+    /* If the init has gone, its channel says so next. */
+    memcpy(start.fds, enclosure->doors, sizeof(enclosure->doors));
+    err = message_send(session->bubblewrap.channel, &start, 0);
+    return err < 0 && err != -EPIPE ? diag_error(diag, err, "cannot start the command") : 0;
 }
 
 int supervise(struct session *session, struct sandbox_ending *ending, struct diag *diag)
@@ -192,9 +223,12 @@ int supervise(struct session *session, struct sandbox_ending *ending, struct dia
     if (signals < 0)
         return diag_errno(diag, "cannot watch for signals");
 
+    int err = start_command(session, diag);
+    if (err < 0)
+        return err;
+
     struct supervisor supervisor = {session, ending, diag, signals};
     ending->cause = ENDING_EXITED;
-    tell_init(&supervisor, INIT_START, 0);
 
     while (!supervisor.done)
         take_turn(&supervisor);

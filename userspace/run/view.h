@@ -31,6 +31,7 @@ struct view_mount {
 struct view {
     struct view_mount mounts[VIEW_MAX_MOUNTS];
     size_t count;
+    uint64_t private_size; /* the most bytes in the private folders together, or 0 */
 };
 
 /* Copies the paths. It replaces any mount on the same target. -E2BIG when the view is full. */

@@ -1,0 +1,142 @@
+#include "userspace/run/warden.h"
+
+#include <signal.h>
+#include <sys/wait.h>
+
+#include "userspace/base/clock.h"
+
+/* The kernel's notices differ between v1 and v2, and v1's comes before the kill is counted. */
+#define LOOK_INTERVAL_MS 200
+
+static const char *const consequences[LIMIT_COUNT] = {
+    [LIMIT_TTL] = "time ran out, so the network was closed and the command killed",
+    [LIMIT_MEMORY] = "the kernel killed a process for lack of memory",
+    [LIMIT_PIDS] = "a new process or thread was refused",
+};
+
+static bool has_workload(void *context)
+{
+    const struct warden *warden = context;
+
+    return enclosure_is_occupied(&warden->plan->enclosure);
+}
+
+static int expire(void *context)
+{
+    const struct warden *warden = context;
+
+    node_cut_off(warden->node, &warden->plan->sandbox);
+    return enclosure_kill(&warden->plan->enclosure);
+}
+
+static int record_waivers(struct warden *warden, struct diag *diag)
+{
+    struct helper *exporter = &warden->node->exporter;
+    int err = 0;
+
+    for (enum limit limit = 0; err == 0 && limit < LIMIT_COUNT; limit++) {
+        const char *shortfall = warden->plan->enforcements[limit].shortfall.text;
+        struct message call = {
+            .type = MESSAGE_EXPORTER_WAIVER,
+            .sandbox = warden->plan->sandbox.id,
+            .parts[EXPORTER_LIMIT_KEY] = slice_of(limit_keys[limit]),
+            .parts[EXPORTER_LIMIT_DETAIL] = slice_of(shortfall),
+        };
+
+        if (shortfall[0])
+            err = helper_send(exporter, &call, diag) ?: helper_await(exporter, NULL, 0, diag);
+    }
+    return err;
+}
+
+int warden_start(struct warden *warden, struct diag *diag)
+{
+    uint64_t ttl = warden->plan->sandbox.policy->limits.amounts[LIMIT_TTL];
+
+    int err = record_waivers(warden, diag);
+    if (err < 0 || ttl == 0)
+        return err;
+
+    struct watchdog_orders orders = {clock_now() + ttl * NANOSECONDS_PER_MILLISECOND, has_workload,
+                                     expire, warden};
+    return watchdog_start(&warden->watchdog, &orders, diag);
+}
+
+/* If the exporter has gone, its channel says so next. */
+static void tell(struct warden *warden, enum limit limit, uint64_t time)
+{
+    const struct sandbox *sandbox = &warden->plan->sandbox;
+    struct quantity_text amount = limit_format(limit, sandbox->policy->limits.amounts[limit]);
+    struct message call = {
+        .type = MESSAGE_EXPORTER_LIMIT,
+        .sandbox = sandbox->id,
+        .number = (int64_t)time,
+        .parts[EXPORTER_LIMIT_KEY] = slice_of(limit_keys[limit]),
+        .parts[EXPORTER_LIMIT_DETAIL] = slice_of(consequences[limit]),
+        .parts[EXPORTER_LIMIT_AMOUNT] = slice_of(amount.text),
+    };
+    struct diag unused;
+
+    int ignored = helper_send(&warden->node->exporter, &call, &unused);
+    (void)ignored;
+    report_limit(warden->report, limit_keys[limit], amount.text, consequences[limit]);
+}
+
+static void count_hits(struct warden *warden)
+{
+    for (enum limit limit = 0; limit < LIMIT_COUNT; limit++) {
+        uint64_t hits = enclosure_count_hits(&warden->plan->enclosure, limit);
+
+        if (hits > 0 && warden->hits[limit] == 0)
+            tell(warden, limit, clock_now());
+        if (hits > 0)
+            warden->hits[limit] = hits;
+    }
+}
+
+static bool awaits_a_hit(const struct warden *warden)
+{
+    const struct cap *caps = warden->plan->enclosure.caps;
+
+    return (caps[LIMIT_MEMORY].amount > 0 && warden->hits[LIMIT_MEMORY] == 0) ||
+           (caps[LIMIT_PIDS].amount > 0 && warden->hits[LIMIT_PIDS] == 0);
+}
+
+int warden_timeout(const struct warden *warden, int timeout)
+{
+    bool is_sooner = timeout < 0 || LOOK_INTERVAL_MS < timeout;
+
+    return is_sooner && awaits_a_hit(warden) ? LOOK_INTERVAL_MS : timeout;
+}
+
+void warden_look(struct warden *warden)
+{
+    if (!awaits_a_hit(warden) || clock_now() < warden->next_look)
+        return;
+
+    warden->next_look = clock_now() + LOOK_INTERVAL_MS * NANOSECONDS_PER_MILLISECOND;
+    count_hits(warden);
+}
+
+void warden_finish(struct warden *warden, struct sandbox_ending *ending)
+{
+    uint64_t expiry = watchdog_stop(&warden->watchdog);
+    if (ending->cause == ENDING_NOT_STARTED)
+        return;
+
+    count_hits(warden);
+    ending->oom_kills = warden->hits[LIMIT_MEMORY];
+    ending->refused_forks = warden->hits[LIMIT_PIDS];
+
+    /* A command that ended by itself at the last moment keeps its own status. */
+    if (ending->cause != ENDING_EXITED || !WIFSIGNALED(ending->wait_status) ||
+        WTERMSIG(ending->wait_status) != SIGKILL)
+        return;
+
+    if (expiry) {
+        ending->cause = ENDING_TTL;
+        tell(warden, LIMIT_TTL, expiry);
+    } else if (ending->oom_kills > 0) {
+        ending->cause = ENDING_MEMORY;
+    }
+}

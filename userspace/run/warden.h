@@ -1,0 +1,28 @@
+/* A running sandbox's limits: keeping the ttl, and telling of each limit that is hit or waived. */
+#pragma once
+
+#include "userspace/agent/node.h"
+#include "userspace/agent/watchdog.h"
+#include "userspace/run/plan.h"
+#include "userspace/run/report.h"
+
+struct warden {
+    const struct plan *plan;
+    struct node *node;
+    struct report *report;
+    struct watchdog watchdog;
+    uint64_t hits[LIMIT_COUNT];
+    uint64_t next_look;
+};
+
+/* Records the waivers that are used and starts the ttl. Call it just before the command starts. */
+MUST_CHECK int warden_start(struct warden *warden, struct diag *diag);
+
+/* Shortens a timeout for poll(), so that warden_look() is called in time. */
+int warden_timeout(const struct warden *warden, int timeout);
+
+/* Tells of the first hit of each limit, if it is time to look. */
+void warden_look(struct warden *warden);
+
+/* Call it once the command has ended, or has not started. It adds what the limits did. */
+void warden_finish(struct warden *warden, struct sandbox_ending *ending);
