@@ -5,11 +5,13 @@ import os
 import pty
 import signal
 from pathlib import Path
+from typing import Any
 
 import pytest
 
-from tests.lab import python, wait_until
+from tests.lab import Lab, Origin, python, wait_until
 from tests.lab.cgroups import cgroup_of, child_cgroup, inside, is_v1, setting
+from tests.lab.runner import Result, Running
 from tests.lab.waiting import TIMEOUT
 
 EXPIRED = 124
@@ -18,7 +20,7 @@ KILLED = 128 + signal.SIGKILL
 MEBIBYTE = 1 << 20
 
 # Time enough for a shell to start. An emulated machine needs more.
-TTL = f"{TIMEOUT / 60:g}s"
+TTL = f"{TIMEOUT / 30:g}s"
 
 WAIT = "echo up; read line"
 HOG = python("held = b'x' * (256 << 20)")
@@ -51,40 +53,42 @@ FILL_FOLDERS = """
 """
 
 
-def limited(limits, more=""):
+def limited(limits: str, more: str = "") -> str:
     return f"version: 1\nlimits: {{{limits}}}\n{more}"
 
 
-def leased_cgroups(lab):
+def leased_cgroups(lab: Lab) -> list[Path]:
     (lease,) = (lab.state / "runs").iterdir()
     return [Path(line) for line in lease.read_text().splitlines()[1:]]
 
 
-def process_named(running, name):
+def process_named(running: Running, name: str) -> int:
     pids = running.descendants()
     (pid,) = (pid for pid in pids if Path(f"/proc/{pid}/comm").read_text() == f"{name}\n")
     return pid
 
 
-def coverage(result):
+def coverage(result: Result) -> Any:
     return result.events.one("sandbox.attach").at("unmapped.coverage.limits")
 
 
-def usage(result):
+def usage(result: Result) -> Any:
     return result.events.one("sandbox.detach")["unmapped"]
 
 
-def assert_reached(result, key):
+def assert_reached(result: Result, key: str) -> None:
     result.events.one("sandbox.limit", unmapped__limit=key)
     assert result.stderr.count(f"keyweir: reached {key} (") == 1, result
 
 
-def await_emptied(cgroup):
-    wait_until(lambda: "populated 0" in setting(cgroup, "cgroup.events"), "the command to be killed")
+def await_emptied(cgroup: Path) -> None:
+    wait_until(
+        lambda: "populated 0" in setting(cgroup, "cgroup.events"), "the command to be killed"
+    )
 
 
 class TestOnEveryHost:
-    def test_the_kernel_holds_the_command_to_its_limits_and_not_the_init(self, lab):
+    def test_the_kernel_holds_the_command_to_its_limits_and_not_the_init(self, lab: Lab) -> None:
         running = lab.start(WAIT, policy=limited("cpu: 0.5, memory: 64Mi, pids: 20"))
         running.read_line()
         command, init = process_named(running, "sh"), process_named(running, "keyweir-init")
@@ -114,7 +118,7 @@ class TestOnEveryHost:
             "amount": "500m",
         }
 
-    def test_a_busy_command_is_throttled(self, lab):
+    def test_a_busy_command_is_throttled(self, lab: Lab) -> None:
         running = lab.start("echo up; while :; do :; done", policy=limited("cpu: 100m"))
         running.read_line()
         cpu = cgroup_of(process_named(running, "sh"), "cpu")
@@ -123,7 +127,7 @@ class TestOnEveryHost:
         running.signal(signal.SIGTERM)
         assert usage(running.wait())["cpu_microseconds"] >= 10_000
 
-    def test_a_command_that_outgrows_its_memory_is_killed(self, lab):
+    def test_a_command_that_outgrows_its_memory_is_killed(self, lab: Lab) -> None:
         result = lab.run(HOG, "--quiet", policy=limited("memory: 32Mi"))
 
         assert result.status == KILLED
@@ -131,13 +135,13 @@ class TestOnEveryHost:
         assert (usage(result)["cause"], usage(result)["oom_kills"]) == ("memory", 1)
         assert 24 * MEBIBYTE < usage(result)["peak_memory_bytes"] < 33 * MEBIBYTE
 
-    def test_memory_that_no_process_holds_does_not_cost_the_init(self, lab):
+    def test_memory_that_no_process_holds_does_not_cost_the_init(self, lab: Lab) -> None:
         script = "exec head -c 64M /dev/zero >/tmp/file"
         result = lab.run(script, policy=limited("memory: 16Mi"))
 
         assert (result.status, usage(result)["cause"]) == (KILLED, "memory")
 
-    def test_forks_past_the_limit_fail_and_spare_the_neighbour(self, lab):
+    def test_forks_past_the_limit_fail_and_spare_the_neighbour(self, lab: Lab) -> None:
         running = lab.start(python(FORK_TOO_MANY), policy=limited("pids: 8"))
         assert running.read_line() == "7"
         wait_until(lambda: running.events().where("sandbox.limit"), "the event, during the run")
@@ -147,7 +151,7 @@ class TestOnEveryHost:
         assert_reached(result, "limits.pids")
         assert (usage(result)["cause"], usage(result)["refused_forks"]) == ("exited", 33)
 
-    def test_the_ttl_ends_everything_while_run_is_stopped(self, lab):
+    def test_the_ttl_ends_everything_while_run_is_stopped(self, lab: Lab) -> None:
         script = "trap '' TERM; sleep 1000 & echo up; wait"
         running = lab.start(script, "--quiet", policy=limited(f"ttl: {TTL}"))
         running.read_line()
@@ -163,7 +167,7 @@ class TestOnEveryHost:
         assert result.events.where("process.exit").values("exit_code") == [KILLED] * 2
         assert not cgroup.exists()
 
-    def test_after_a_kill_the_next_start_removes_every_cgroup(self, lab):
+    def test_after_a_kill_the_next_start_removes_every_cgroup(self, lab: Lab) -> None:
         running = lab.start(WAIT, policy=limited("ttl: 1h, cpu: 1, memory: 64Mi, pids: 9"))
         running.read_line()
         made = leased_cgroups(lab)
@@ -175,14 +179,15 @@ class TestOnEveryHost:
         lab.run("true").ok()
         assert not [path for path in made if path.exists()]
 
-    def test_the_private_folders_share_the_disk_limit(self, lab):
+    def test_the_private_folders_share_the_disk_limit(self, lab: Lab) -> None:
         result = lab.run(python(FILL_FOLDERS), "--read", ".", policy=limited("disk: 1Mi")).ok()
 
         assert result.stdout.split() == ["written", "written", "written", "ENOSPC"]
         assert coverage(result)["disk"]["level"] == "enforced"
 
 
-def test_the_ttl_holds_while_the_terminal_is_blocked(lab):
+def test_the_ttl_kills_and_closes_the_network_while_the_terminal_is_blocked(lab: Lab) -> None:
+    curl_timed_out = 28
     master, slave = pty.openpty()
     with open(master, "rb", buffering=0) as screen:
         with open(slave, "wb") as terminal:
@@ -190,12 +195,15 @@ def test_the_ttl_holds_while_the_terminal_is_blocked(lab):
         screen.read(1)
 
         await_emptied(leased_cgroups(lab)[0] / "workload")
-        assert running.process.poll() is None
+        network = f"--net=/proc/{process_named(running, 'keyweir-init')}/ns/net"
+        curl = ["curl", "-m", "0.3", "--resolve", "keyweir.internal:80:169.254.107.1"]
+        probe = lab.spawn(["nsenter", network, *curl, "http://keyweir.internal/env"]).wait()
+        assert probe.status == curl_timed_out
 
     assert running.wait().status == EXPIRED
 
 
-def test_a_command_that_ended_in_time_keeps_its_status(lab):
+def test_a_command_that_ended_in_time_keeps_its_status(lab: Lab) -> None:
     running = lab.start(f"{WAIT}; exit 3", policy=limited("ttl: 1h"))
     running.read_line()
     result = running.wait("\n")
@@ -204,7 +212,7 @@ def test_a_command_that_ended_in_time_keeps_its_status(lab):
     assert not result.events.where("sandbox.limit")
 
 
-def test_the_command_ends_when_the_watchdog_dies(lab):
+def test_the_command_ends_when_the_watchdog_dies(lab: Lab) -> None:
     running = lab.start("echo up; exec sleep 1000", policy=limited("ttl: 1h"))
     running.read_line()
     os.kill(process_named(running, "keyweir-ttl"), signal.SIGKILL)
@@ -213,7 +221,7 @@ def test_the_command_ends_when_the_watchdog_dies(lab):
     assert result.status == REFUSED and "watchdog of limits.ttl has died" in result.stderr
 
 
-def test_a_command_may_survive_the_loss_of_a_child(lab):
+def test_a_command_may_survive_the_loss_of_a_child(lab: Lab) -> None:
     script = ["sh", "-c", '"$@"; echo survived', "sh", *HOG]
     result = lab.run(script, policy=limited("memory: 32Mi")).ok()
 
@@ -221,7 +229,7 @@ def test_a_command_may_survive_the_loss_of_a_child(lab):
     assert_reached(result, "limits.memory")
 
 
-def test_a_writable_path_needs_the_disk_limit_waived(lab):
+def test_a_writable_path_needs_the_disk_limit_waived(lab: Lab) -> None:
     refused = lab.run("touch started", policy=limited("disk: 1Mi"))
 
     assert refused.status == REFUSED and not (lab.workspace / "started").exists()
@@ -236,14 +244,14 @@ def test_a_writable_path_needs_the_disk_limit_waived(lab):
     assert str(lab.workspace) in coverage(result)["disk"]["waived"]
 
 
-def test_a_waiver_switches_nothing_off(lab):
+def test_a_waiver_switches_nothing_off(lab: Lab) -> None:
     result = lab.run(HOG, policy=limited("memory: 32Mi", "waive: [limits.memory]"))
 
     assert result.status == KILLED
     assert not result.events.where("finding.waiver")
 
 
-def test_a_dry_run_tells_the_coverage_and_makes_nothing(lab):
+def test_a_dry_run_tells_the_coverage_and_makes_nothing(lab: Lab) -> None:
     policy = limited("ttl: 90s, pids: 9, disk: 1Gi", "waive: limits.disk")
     lines = lab.run("true", "--dry-run", policy=policy).ok().stdout.splitlines()
 
@@ -257,7 +265,7 @@ def test_a_dry_run_tells_the_coverage_and_makes_nothing(lab):
     assert not lab.state.exists()
 
 
-def test_the_end_counts_the_bytes_each_way(lab, api):
+def test_the_end_counts_the_bytes_each_way(lab: Lab, api: Origin) -> None:
     script = "head -c 300000 /dev/zero | curl -sS --data-binary @- https://api.test/"
     used = usage(lab.run(script, "--allow", "api.test").ok())
 
@@ -266,7 +274,7 @@ def test_the_end_counts_the_bytes_each_way(lab, api):
 
 @pytest.mark.skipif(not is_v1(cgroup_of("self", "cpu")), reason="the cgroups here are not hybrid")
 class TestOnAHybridHost:
-    def test_a_missing_controller_is_refused_or_waived_and_doctor_says_so(self, lab):
+    def test_a_missing_controller_is_refused_or_waived_and_doctor_says_so(self, lab: Lab) -> None:
         lab.node.shell("mount -t tmpfs none /sys/fs/cgroup/pids")
         policy = limited("pids: 9, memory: 64Mi")
 
@@ -281,9 +289,9 @@ class TestOnAHybridHost:
         checks = json.loads(lab.keyweir("doctor", "--json").ok().stdout)
         assert [check["id"] for check in checks if check["status"] != "ok"] == ["limits.pids"]
 
-    def test_the_callers_tighter_quota_goes_on_holding(self, lab):
+    def test_the_callers_tighter_quota_goes_on_holding(self, lab: Lab) -> None:
         policy = lab.write("policy.yaml", limited("cpu: 8"))
-        run = [lab.binary, "run", "--policy", policy, "--", "sh", "-c", WAIT]
+        run = [str(lab.binary), "run", "--policy", str(policy), "--", "sh", "-c", WAIT]
 
         with child_cgroup(cgroup_of("self", "cpu"), {"cpu.cfs_quota_us": "90000"}) as callers:
             running = lab.spawn([*inside(callers), *run])

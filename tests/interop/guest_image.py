@@ -19,7 +19,8 @@ GUEST_CHECKOUT = "/srv/keyweir"
 KERNEL_PACKAGES = ("linux-image-cloud-amd64", "linux-image-virtual")  # Debian's, Ubuntu's
 MODULES = ("virtio_mmio", "virtio_blk", "ext4", "crc32c_generic", "veth", "sch_ingress", "cls_bpf")
 PROGRAMS = """
-    bwrap cat chmod curl env getent head id ip mkdir mount mv nsenter python3 rm sh sleep true unshare
+    bwrap cat chmod curl env getent head id ip mkdir mount mv nsenter python3 rm sh
+    sleep true unshare
 """
 ETC_FILES = {
     "passwd": "root:x:0:0::/root:/bin/sh\nnobody:x:65534:65534::/nonexistent:/bin/false\n",

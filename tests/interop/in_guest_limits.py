@@ -1,4 +1,4 @@
-"""Limits on pure cgroup v2. These change the root cgroup and add swap, so only a guest runs them."""
+"""Limits on pure cgroup v2. These change the root cgroup and add swap: for a guest only."""
 
 import json
 import subprocess
@@ -39,7 +39,7 @@ def cgroups() -> Iterator[ExitStack]:
 
 def start_in(lab: Lab, cgroup: Path, limits: str, *flags: str) -> Running:
     policy = lab.write("policy.yaml", limited(limits))
-    run = [lab.binary, "run", "--policy", policy, *flags, "--", "sh", "-c", WAIT]
+    run = [str(lab.binary), "run", "--policy", str(policy), *flags, "--", "sh", "-c", WAIT]
     return lab.spawn([*inside(cgroup), *run])
 
 
