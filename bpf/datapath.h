@@ -8,6 +8,7 @@
 #include <linux/if_packet.h>
 
 #include "bpf/flow.h"
+#include "bpf/opening.h"
 #include "bpf/record.h"
 #include "bpf/refusal.h"
 
@@ -54,13 +55,14 @@ static __always_inline bool is_housekeeping(struct __sk_buff *skb, const struct 
 }
 
 static __noinline void record_denial(struct __sk_buff *skb, const struct packet *packet,
-                                     __u32 sandbox, enum reason reason)
+                                     __u32 sandbox, enum reason reason, __u32 entry)
 {
     struct denial_record record = {
         .destination = packet->destination,
         .port = bpf_ntohs(packet->destination_port),
         .protocol = packet->protocol,
         .reason = reason,
+        .entry = entry,
     };
 
     record_begin(&record.header, RECORD_DENIAL, sandbox);
@@ -69,48 +71,40 @@ static __noinline void record_denial(struct __sk_buff *skb, const struct packet 
         record_send(&record.header, sizeof(record), RING_SHARE_DENIALS);
 }
 
-/* An address that the gateway would not take as its own, so that the sender would only wait. */
-static __always_inline bool is_unroutable(const struct packet *packet)
+/* UDP has no opening packet: a relayed flow stays open, past its grant, until it falls idle. */
+static __always_inline struct flow *find_open_flow(const struct packet *packet,
+                                                   struct flow_key *key)
 {
-    const __be32 *words = packet->destination.words;
+    struct flow *flow = bpf_map_lookup_elem(&flows, key);
 
-    return packet_is_multicast(packet) ||
-           (packet->v6 && words[0] == bpf_htonl(ALIAS_PREFIX_V6) && !(words[1] | words[2]));
-}
-
-/* May this packet open a flow to the proxy? */
-static __always_inline enum reason judge_opening(const struct packet *packet, __u32 sandbox)
-{
-    struct port_key key = {sandbox, bpf_ntohs(packet->destination_port)};
-
-    if (packet->protocol != IPPROTO_TCP &&
-        (packet->protocol != IPPROTO_UDP || key.port != DNS_PORT))
-        return REASON_PROTOCOL_NOT_ALLOWED;
-    if (is_unroutable(packet))
-        return REASON_HOST_NOT_ALLOWED;
-
-    bool is_internal = !packet->v6 && key.port == GATEWAY_HTTP_PORT &&
-                       packet->destination.words[3] == bpf_htonl(GATEWAY_ADDRESS_V4);
-    if (key.port == DNS_PORT || is_internal || bpf_map_lookup_elem(&ports, &key))
-        return REASON_ALLOWED;
-    return REASON_PORT_NOT_ALLOWED;
+    if (!flow || packet->protocol == IPPROTO_TCP)
+        return flow;
+    if (flow->passage != PASSAGE_RELAYED || bpf_ktime_get_coarse_ns() >= flow->deadline)
+        return NULL;
+    return flow;
 }
 
 static __always_inline struct flow *admit(struct __sk_buff *skb, struct packet *packet,
-                                          struct sandbox_state *state, struct flow_key *key)
+                                          const struct rule_set *rules, struct sandbox_state *state,
+                                          struct flow_key *key)
 {
-    enum reason reason = judge_opening(packet, key->sandbox);
-    struct flow *flow = reason == REASON_ALLOWED ? flow_open(state, key) : NULL;
+    struct opening opening = {0};
+    struct flow *flow = NULL;
 
+    judge_opening(packet, rules, &opening);
+    if (opening.passage != PASSAGE_DENIED) {
+        flow = flow_open(state, key);
+        opening.reason = REASON_QUOTA_EXCEEDED;
+    }
     if (!flow) {
-        record_denial(skb, packet, key->sandbox,
-                      reason == REASON_ALLOWED ? REASON_QUOTA_EXCEEDED : reason);
+        record_denial(skb, packet, key->sandbox, opening.reason, opening.entry);
         return NULL;
     }
 
     sender_of(skb, &flow->actor);
     flow->guest = packet->source;
     flow->closed = 0;
+    flow->passage = opening.passage;
     packet_reply_macs(skb, flow->macs);
     return flow;
 }
@@ -134,11 +128,11 @@ SEC("tc")
 int from_sandbox(struct __sk_buff *skb)
 {
     __u32 ifindex = skb->ifindex;
-    __u32 *sandbox = bpf_map_lookup_elem(&interfaces, &ifindex);
-    if (!sandbox)
+    struct rule_set *rules = bpf_map_lookup_elem(&interfaces, &ifindex);
+    if (!rules)
         return TC_ACT_SHOT;
 
-    struct flow_key key = {.sandbox = *sandbox};
+    struct flow_key key = {.sandbox = rules->sandbox};
     struct sandbox_state *state = bpf_map_lookup_elem(&sandboxes, &key.sandbox);
     if (!state)
         return TC_ACT_SHOT;
@@ -148,9 +142,9 @@ int from_sandbox(struct __sk_buff *skb)
     if (form != PACKET_PLAIN) {
         __sync_fetch_and_add(&state->dropped_packets, 1);
         if (form != PACKET_LATER_FRAGMENT)
-            record_denial(skb, &packet, key.sandbox,
-                          form == PACKET_NOT_IP ? REASON_PROTOCOL_NOT_ALLOWED
-                                                : REASON_MALFORMED_PACKET);
+            record_denial(
+                skb, &packet, key.sandbox,
+                form == PACKET_NOT_IP ? REASON_PROTOCOL_NOT_ALLOWED : REASON_MALFORMED_PACKET, 0);
         return TC_ACT_SHOT;
     }
 
@@ -159,9 +153,10 @@ int from_sandbox(struct __sk_buff *skb)
     key.destination_port = packet.destination_port;
     key.protocol = packet.protocol;
 
-    bool continues = packet.protocol == IPPROTO_TCP && !packet_opens_tcp(&packet);
-    struct flow *flow =
-        continues ? bpf_map_lookup_elem(&flows, &key) : admit(skb, &packet, state, &key);
+    bool opens_tcp = packet_opens_tcp(&packet);
+    struct flow *flow = opens_tcp ? NULL : find_open_flow(&packet, &key);
+    if (!flow && (opens_tcp || packet.protocol != IPPROTO_TCP))
+        flow = admit(skb, &packet, rules, state, &key);
     if (!flow) {
         __sync_fetch_and_add(&state->dropped_packets, 1);
         return packet_refuse(skb, &packet);
@@ -211,16 +206,16 @@ int from_gateway(struct __sk_buff *skb)
     return (int)bpf_redirect(state->ifindex, 0);
 }
 
-/* In the gateway: every TCP port leads to the proxy. Without a listener the kernel resets. */
+/* In the gateway: every port leads to the proxy. Without a listener the kernel resets. */
 SEC("sk_lookup")
 int pick_listener(struct bpf_sk_lookup *lookup)
 {
-    __u32 only = 0;
+    __u32 slot = lookup->protocol == IPPROTO_TCP ? LISTENER_TCP : LISTENER_UDP;
 
-    if (lookup->protocol != IPPROTO_TCP)
+    if (slot == LISTENER_UDP && lookup->local_port == DNS_PORT)
         return SK_PASS;
 
-    struct bpf_sock *socket = bpf_map_lookup_elem(&listener, &only);
+    struct bpf_sock *socket = bpf_map_lookup_elem(&listener, &slot);
     if (!socket)
         return SK_DROP;
 

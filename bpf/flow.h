@@ -12,7 +12,8 @@
 #define SECONDS 1000000000ull
 
 #define FLOW_SWEEP (5 * SECONDS)
-#define FLOW_IDLE_UDP (15 * SECONDS)  /* longer than a lookup can take */
+#define FLOW_IDLE_DNS (15 * SECONDS) /* longer than a lookup can take */
+#define FLOW_IDLE_UDP (RELAYED_UDP_IDLE_SECONDS * SECONDS)
 #define FLOW_IDLE_TCP (600 * SECONDS) /* the proxy's keep-alives refresh a silent connection */
 #define FLOW_IDLE_CLOSED (5 * SECONDS)
 #define FLOW_CLOSED (FLOW_CLOSED_BY_GUEST | FLOW_CLOSED_BY_GATEWAY)
@@ -60,7 +61,7 @@ static __always_inline struct flow *flow_open(struct sandbox_state *state, struc
 /* Notes a packet from one side, which is a FLOW_CLOSED_BY_* bit. */
 static __always_inline void flow_refresh(struct flow *flow, const struct packet *packet, __u32 side)
 {
-    __u64 idle = FLOW_IDLE_UDP;
+    __u64 idle = flow->passage == PASSAGE_RELAYED ? FLOW_IDLE_UDP : FLOW_IDLE_DNS;
 
     if (packet->protocol == IPPROTO_TCP) {
         if (packet->tcp.flags & (TCP_FIN | TCP_RST))

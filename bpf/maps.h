@@ -16,10 +16,19 @@
     } name SEC(".maps")
 
 TABLE(sandboxes, __u32, struct sandbox_state);
-TABLE(interfaces, __u32, __u32); /* an interface's index to its sandbox */
-TABLE(cgroups, __u64, __u32);    /* a cgroup's id to its sandbox */
+TABLE(interfaces, __u32, struct rule_set);
+TABLE(cgroups, __u64, __u32); /* a cgroup's id to its sandbox */
 TABLE(ports, struct port_key, __u8);
+TABLE(grants, struct grant_key, __u64);
 TABLE(flows, struct flow_key, struct flow);
+
+struct {
+    __uint(type, BPF_MAP_TYPE_LPM_TRIE);
+    __uint(map_flags, BPF_F_NO_PREALLOC);
+    __uint(max_entries, 1);
+    __type(key, struct range_key);
+    __type(value, struct range_rule);
+} ranges SEC(".maps");
 
 /* The index of the interface whose peer is in the gateway. */
 struct {
@@ -29,10 +38,9 @@ struct {
     __type(value, __u32);
 } gateway_link SEC(".maps");
 
-/* The proxy's TCP listener. */
 struct {
     __uint(type, BPF_MAP_TYPE_SOCKMAP);
-    __uint(max_entries, 1);
+    __uint(max_entries, LISTENER_COUNT);
     __type(key, __u32);
     __type(value, __u64);
 } listener SEC(".maps");

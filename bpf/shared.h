@@ -19,10 +19,15 @@
 #define GATEWAY_HTTP_PORT 80
 #define DNS_PORT 53
 
+/* Its /24 holds the other addresses that DNS shows in place of real ones. No range covers them. */
+#define GATEWAY_NETWORK_MASK 0xffffff00u
+
 /* How deep in the tree a sandbox's own cgroup may lie. Its children may go deeper. */
 #define CGROUP_MAX_LEVEL 16
 
 #define SANDBOX_MAX_FLOWS 32768
+#define SANDBOX_MAX_GRANTS 4096
+#define RELAYED_UDP_IDLE_SECONDS 120 /* RFC 4787's least */
 #define PROCESS_NAME_SIZE 16
 #define RECORD_PATH_SIZE 4096
 #define RECORD_ARGV_SIZE 16384
@@ -63,10 +68,56 @@ struct sandbox_state {
 };
 _Static_assert(sizeof(struct sandbox_state) == 32, "no hidden padding");
 
-/* Map `ports`: the TCP ports that a sandbox may open to the proxy. The value is unused. */
-struct port_key {
+/*
+ * Map `interfaces`: an interface's index (__u32) to this. It begins the key of every rule, so the
+ * rows of another generation are inert until one write here puts them all in force.
+ */
+struct rule_set {
     __u32 sandbox;
-    __u32 port;
+    __u32 generation;
+};
+
+/* What becomes of a flow. */
+enum passage {
+    PASSAGE_DENIED = 0,
+    PASSAGE_INSPECTED = 1, /* the proxy reads it: as DNS, or as HTTP or TLS */
+    PASSAGE_RELAYED = 2,   /* the proxy passes it on unread */
+};
+
+/* Map `ports`: this to the passages (__u8, or-ed) that some entry allows on the port. */
+struct port_key {
+    struct rule_set rules;
+    __u16 port;
+    __u16 protocol; /* IPPROTO_TCP or IPPROTO_UDP */
+};
+
+/* Map `grants`, which the proxy fills: this to its end (__u64 nanoseconds of CLOCK_BOOTTIME). */
+struct grant_key {
+    struct port_key port;
+    struct address address;
+};
+
+/* Map `ranges`: the entries for a `cidr` or a literal address. Port 0 stands for every port. */
+struct range_key {
+    __u32 bits;  /* RANGE_KEY_FIXED_BITS and the range's prefix */
+    __u32 is_v6; /* or ::/0 would hold the mapped addresses */
+    struct grant_key target;
+};
+_Static_assert(sizeof(struct range_key) == 36, "no hidden padding");
+
+#define RANGE_KEY_FIXED_BITS (8 * (sizeof(__u32) + sizeof(struct port_key)))
+
+struct range_rule {
+    __u32 entry; /* its index in the policy's `egress` */
+    __u16 rank;  /* of a rule for the port and one for every port, the higher applies */
+    __u16 passage;
+};
+
+/* Map `listener`: the proxy's sockets that take every port. */
+enum listener_slot {
+    LISTENER_TCP,
+    LISTENER_UDP,
+    LISTENER_COUNT,
 };
 
 /* Map `flows`. The key is what the proxy can tell from a socket; ports are in network order. */
@@ -85,11 +136,12 @@ struct flow {
 #else
     __u64 timer[2];
 #endif
-    struct actor actor; /* who connected; for unconnected UDP, who sent last */
+    struct actor actor; /* who connected; for DNS over UDP, who sent last */
     struct address guest;
     __u64 deadline; /* nanoseconds of CLOCK_MONOTONIC */
     __u8 macs[12];  /* the destination and source of a frame on its way back */
-    __u32 closed;   /* FLOW_CLOSED_* */
+    __u16 closed;   /* FLOW_CLOSED_* */
+    __u16 passage;  /* PASSAGE_INSPECTED or PASSAGE_RELAYED */
 };
 _Static_assert(sizeof(struct flow) == 96, "no hidden padding");
 
@@ -177,5 +229,7 @@ struct denial_record {
     __u16 port;
     __u16 protocol;
     __u32 reason;
+    __u32 entry; /* with REASON_DENIED_BY_RULE, its index in the policy's `egress` */
+    __u32 padding;
 };
-_Static_assert(sizeof(struct denial_record) == 80, "no hidden padding");
+_Static_assert(sizeof(struct denial_record) == 88, "no hidden padding");

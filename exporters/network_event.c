@@ -168,6 +168,8 @@ static void write_connect(struct trail *trail, const struct audit_event *event)
     if (protocol)
         buffer_format(message, " (%s)", protocol);
     put_verdict(trail, event);
+    json_put_flag(&trail->outlet->line, "raw",
+                  protocol && slice_equal(event->text[EVENT_SCHEME], slice_of(protocol)));
 }
 
 /* No packet was made, so there is no address or protocol; but every connect has an endpoint. */

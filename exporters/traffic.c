@@ -1,10 +1,10 @@
 #include "exporters/traffic.h"
 
+#include <stdio.h>
+
 #include "exporters/events.h"
 #include "exporters/redact.h"
 #include "userspace/policy/hint.h"
-
-#define HTTP_PORT 80
 
 _Static_assert(EVENT_TEXT_MAX_SIZE <= REDACT_MAX_SIZE, "all of a text is redacted");
 
@@ -122,25 +122,39 @@ void traffic_take_event(struct trail *trail, const struct audit_event *event)
         publish(trail, &clean);
 }
 
+/* DNS gives the gateway's own address for a name whose real ones are all internal. */
+static enum reason reason_for(const struct denial_record *record, const struct hostname *host)
+{
+    const struct address gateway = address_from_v4(GATEWAY_ADDRESS_V4);
+    bool was_hidden = host && address_equal(&record->destination, &gateway) &&
+                      !slice_equal(hostname_slice(host), SLICE(HOSTNAME_INTERNAL));
+
+    return was_hidden && record->reason == REASON_HOST_NOT_ALLOWED ? REASON_INTERNAL_ADDRESS
+                                                                   : record->reason;
+}
+
 static void write_hint(const struct denial_record *record, const struct hostname *host,
-                       struct buffer *out)
+                       const char *rule, struct buffer *out)
 {
     const struct destination destination = {
         .host = host ? *host : hostname_from_address(&record->destination),
         .port = record->port,
-        .protocol = record->port == HTTP_PORT ? PROTOCOL_HTTP : PROTOCOL_HTTPS,
+        .protocol = protocol_guess(record->protocol, record->port),
     };
 
-    policy_hint(&(struct denial){.reason = record->reason, .destination = &destination}, out);
+    policy_hint(&(struct denial){reason_for(record, host), &destination, .rule = rule}, out);
 }
 
 void traffic_take_denial(struct trail *trail, const struct denial_record *record)
 {
     AUTO_BUFFER struct buffer hint = BUFFER(EVENT_TEXT_MAX_SIZE);
     const struct hostname *host = answer_table_find(&trail->answers, &record->destination);
+    char rule[sizeof(ENTRY_ID_FORMAT) + sizeof("4294967295")] = RULE_DEFAULT;
 
-    if (record->protocol == IPPROTO_TCP && record->port != 0)
-        write_hint(record, host, &hint);
+    if (record->reason == REASON_DENIED_BY_RULE)
+        snprintf(rule, sizeof(rule), ENTRY_ID_FORMAT, (size_t)record->entry);
+    if (record->protocol == IPPROTO_TCP || record->protocol == IPPROTO_UDP)
+        write_hint(record, host, rule, &hint);
 
     const struct event_facts facts = {
         .time = record->header.time,
@@ -149,7 +163,7 @@ void traffic_take_denial(struct trail *trail, const struct denial_record *record
         .port = record->port,
         .kind = EVENT_CONNECT,
         .action = EVENT_DENIED,
-        .reason = record->reason,
+        .reason = reason_for(record, host),
         .protocol = record->protocol,
         .from_kernel = true,
     };
@@ -157,7 +171,7 @@ void traffic_take_denial(struct trail *trail, const struct denial_record *record
         .sandbox = trail->id,
         .facts = facts,
         .text[EVENT_HOST] = host ? hostname_slice(host) : SLICE(""),
-        .text[EVENT_RULE] = SLICE(RULE_DEFAULT),
+        .text[EVENT_RULE] = slice_of(rule),
         .text[EVENT_HINT] = buffer_slice(&hint),
     };
 

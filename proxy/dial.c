@@ -26,7 +26,7 @@ static void on_wire(void *context);
 
 static void note(struct dial *dial, enum reason reason, const char *detail)
 {
-    bool refused = reason == REASON_INTERNAL_ADDRESS || reason == REASON_QUOTA_EXCEEDED;
+    bool refused = reason == REASON_QUOTA_EXCEEDED;
 
     dial->outcome =
         (struct outcome){refused ? EVENT_DENIED : EVENT_ALLOWED, reason, dial->entry->id, detail};
@@ -41,17 +41,27 @@ static void note_unreachable(struct dial *dial, int error)
         note(dial, REASON_ORIGIN_UNREACHABLE, strerrordesc_np(error));
 }
 
-static int start_connecting(struct dial *dial, const struct address *address)
+int dial_socket(int type, const struct address *address, uint16_t port)
 {
-    const struct proxy_services *services = dial->tenant->services;
     struct sockaddr_storage target;
-    socklen_t size = address_to_socket(address, dial->destination->port, &target);
+    socklen_t size = address_to_socket(address, port, &target);
 
-    AUTO_FD int fd = socket(target.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    AUTO_FD int fd = socket(target.ss_family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd < 0 || (connect(fd, (struct sockaddr *)&target, size) < 0 && errno != EINPROGRESS))
         return -errno;
 
-    dial->wire = wire_new(services->base, MOVE_FD(fd), (struct waker){on_wire, dial});
+    return MOVE_FD(fd);
+}
+
+static int start_connecting(struct dial *dial, const struct address *address)
+{
+    const struct proxy_services *services = dial->tenant->services;
+
+    int fd = dial_socket(SOCK_STREAM, address, dial->destination->port);
+    if (fd < 0)
+        return fd;
+
+    dial->wire = wire_new(services->base, fd, (struct waker){on_wire, dial});
     if (!dial->wire)
         return -ENOMEM;
 
@@ -68,10 +78,13 @@ static void try_next_address(struct dial *dial)
     while (dial->tried < dial->address_count) {
         const struct address *address = &dial->addresses[dial->tried++];
         enum route_kind route = routes_classify(dial->tenant->services->routes, address);
+        struct verdict verdict =
+            policy_judge_address(dial->tenant->policy, dial->entry, address,
+                                 dial->destination->port, route == ROUTE_LOCAL);
 
-        if (!policy_permits_address(dial->entry, address, route == ROUTE_LOCAL)) {
+        if (verdict.action == ACTION_DENY) {
             if (dial->tried == 1)
-                note(dial, REASON_INTERNAL_ADDRESS, NULL);
+                dial->outcome = outcome_of_address(&verdict, address);
             continue;
         }
 

@@ -8,6 +8,10 @@
 
 struct dial;
 
+/* A socket of that type that does not block and is connecting to the address; or a negative errno.
+ */
+MUST_CHECK int dial_socket(int type, const struct address *address, uint16_t port);
+
 /* For a destination that `entry` allows and that outlives the dial. NULL without memory. */
 struct dial *dial_start(struct tenant *tenant, const struct destination *destination,
                         const struct egress_entry *entry, struct waker waker);

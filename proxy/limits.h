@@ -3,6 +3,8 @@
 
 #include <stddef.h>
 
+#include "bpf/shared.h"
+
 #define MILLISECONDS_PER_SECOND 1000u
 
 struct proxy_limits {
@@ -12,10 +14,12 @@ struct proxy_limits {
     unsigned connect_ms;      /* to an origin's last address, and for each TLS handshake */
     unsigned next_address_ms; /* to an address that is not the last */
     unsigned origin_idle_ms;
+    unsigned udp_idle_ms; /* the kernel's, so that a flow and its session end together */
 
-    size_t connections;
+    size_t connections;         /* relayed ones too */
     size_t refused_connections; /* past `connections`: these get a 429, and further ones a reset */
     size_t idle_origins;
+    size_t udp_sessions;
 };
 
 #define PROXY_DEFAULT_LIMITS \
@@ -26,7 +30,9 @@ struct proxy_limits {
         .connect_ms = 15 * MILLISECONDS_PER_SECOND, \
         .next_address_ms = 3 * MILLISECONDS_PER_SECOND, \
         .origin_idle_ms = 30 * MILLISECONDS_PER_SECOND, \
+        .udp_idle_ms = RELAYED_UDP_IDLE_SECONDS * MILLISECONDS_PER_SECOND, \
         .connections = 1024, \
         .refused_connections = 64, \
         .idle_origins = 64, \
+        .udp_sessions = 1024, \
     })

@@ -31,7 +31,8 @@ static const struct allowed_call allowed_calls[] = {
     {SCMP_SYS(socket), AF_INET6},         {SCMP_SYS(connect), ANY_ARGUMENT},
     {SCMP_SYS(shutdown), ANY_ARGUMENT},   {SCMP_SYS(getsockname), ANY_ARGUMENT},
     {SCMP_SYS(getsockopt), ANY_ARGUMENT}, {SCMP_SYS(setsockopt), ANY_ARGUMENT},
-    {SCMP_SYS(bpf), BPF_MAP_LOOKUP_ELEM},
+    {SCMP_SYS(bpf), BPF_MAP_LOOKUP_ELEM}, {SCMP_SYS(bpf), BPF_MAP_UPDATE_ELEM},
+    {SCMP_SYS(bpf), BPF_MAP_DELETE_ELEM},
 };
 
 /* What would need a file or a refused call later. */
@@ -80,6 +81,7 @@ static int call_add(struct proxy *proxy, const struct message *call, struct diag
 
     const struct tenant_setup setup = {
         .id = call->sandbox,
+        .generation = (uint32_t)call->number,
         .policy = buffer_slice(&policy),
         .ca_certificate = call->parts[PROXY_ADD_CA_CERTIFICATE],
         .ca_key = call->parts[PROXY_ADD_CA_KEY],

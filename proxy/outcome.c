@@ -4,6 +4,7 @@
 
 #include "proxy/http/answer.h"
 #include "userspace/base/text.h"
+#include "userspace/policy/words.h"
 
 #define SENTENCE_SIZE 8192
 #define PROBLEM_SIZE (64 * 1024)
@@ -13,13 +14,22 @@ DEFINE_AUTO(json, json_t *, json_decref)
 
 const char *protocol_scheme(enum protocol protocol)
 {
-    return protocol == PROTOCOL_HTTPS ? "https" : "http";
+    return protocol_words[protocol];
 }
 
 struct outcome outcome_of_verdict(const struct verdict *verdict)
 {
     return (struct outcome){verdict->action == ACTION_ALLOW ? EVENT_ALLOWED : EVENT_DENIED,
                             verdict->reason, verdict->rule};
+}
+
+struct outcome outcome_of_address(const struct verdict *verdict, const struct address *address)
+{
+    struct outcome outcome = outcome_of_verdict(verdict);
+
+    if (verdict->action == ACTION_ALLOW || verdict->reason == REASON_INTERNAL_ADDRESS)
+        outcome.address = *address;
+    return outcome;
 }
 
 struct outcome outcome_denied(enum reason reason, const char *detail)

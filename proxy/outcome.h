@@ -26,6 +26,9 @@ struct outcome_subject {
 
 struct outcome outcome_of_verdict(const struct verdict *verdict);
 
+/* Of policy_judge_address(). */
+struct outcome outcome_of_address(const struct verdict *verdict, const struct address *address);
+
 /* A denial that no rule made. */
 struct outcome outcome_denied(enum reason reason, const char *detail);
 

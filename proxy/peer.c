@@ -18,10 +18,9 @@ int peer_identify(int flows, uint8_t protocol, const struct sockaddr *remote,
                   const struct sockaddr *local, struct peer *peer)
 {
     struct address alias;
-    uint16_t source_port;
 
     *peer = (struct peer){.protocol = protocol};
-    if (!address_from_socket(remote, &alias, &source_port) ||
+    if (!address_from_socket(remote, &alias, &peer->source_port) ||
         !address_from_socket(local, &peer->destination, &peer->port))
         return -ENOENT;
 
@@ -33,11 +32,13 @@ int peer_identify(int flows, uint8_t protocol, const struct sockaddr *remote,
     struct flow_key key = {
         .destination = peer->destination,
         .sandbox = peer->sandbox,
-        .source_port = htons(source_port),
+        .source_port = htons(peer->source_port),
         .destination_port = htons(peer->port),
         .protocol = protocol,
     };
-    if (bpf_map_lookup_elem(flows, &key, &flow) == 0)
+    if (bpf_map_lookup_elem(flows, &key, &flow) == 0) {
         peer->actor = flow.actor;
+        peer->passage = (uint8_t)flow.passage;
+    }
     return 0;
 }

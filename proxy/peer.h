@@ -9,7 +9,9 @@ struct peer {
     struct actor actor;         /* zero if the kernel knows no process */
     struct address destination; /* that the sandbox chose */
     uint16_t port;
+    uint16_t source_port;
     uint8_t protocol; /* IPPROTO_TCP or IPPROTO_UDP */
+    uint8_t passage;  /* that the kernel chose; zero if the flow has left the map */
 };
 
 /*

@@ -2,7 +2,27 @@
 
 #include "proxy/connection.h"
 #include "proxy/listener.h"
+#include "proxy/relay/tcp.h"
+#include "proxy/relay/udp.h"
 #include "userspace/base/clock.h"
+#include "userspace/policy/judge.h"
+
+/* A connection can outlast its flow in the backlog. Then only its port tells. */
+static bool is_relayed(const struct tenant *tenant, const struct peer *peer)
+{
+    if (peer->passage)
+        return peer->passage == PASSAGE_RELAYED;
+    return policy_port_speaks(tenant->policy, peer->port, PROTOCOL_TCP) &&
+           !policy_port_is_inspected(tenant->policy, peer->port);
+}
+
+static void on_datagram(void *context, const struct datagram *datagram)
+{
+    struct tenant *tenant = proxy_find(context, datagram->peer.sandbox);
+
+    if (tenant)
+        udp_relay_send(tenant, datagram);
+}
 
 static void on_accepted(void *context, int fd, const struct sockaddr *remote,
                         const struct sockaddr *local)
@@ -18,6 +38,8 @@ static void on_accepted(void *context, int fd, const struct sockaddr *remote,
         close(fd);
     else if (peer.port == DNS_PORT)
         dns_client_adopt(tenant->dns, fd, &peer);
+    else if (is_relayed(tenant, &peer))
+        tcp_relay_accept(tenant, fd, &peer);
     else
         connection_accept(tenant, fd, &peer);
 }
@@ -35,6 +57,7 @@ int proxy_new(struct event_base *base, const struct proxy_limits *limits, int *f
         .limits = *limits,
         .events = MOVE_FD(fds[PROXY_FD_EVENTS]),
         .flows = MOVE_FD(fds[PROXY_FD_FLOWS]),
+        .grants = MOVE_FD(fds[PROXY_FD_GRANTS]),
         /* From the clock, so that a later proxy does not use an earlier one's numbers. */
         .last_exchange = clock_now(),
     };
@@ -47,6 +70,13 @@ int proxy_new(struct event_base *base, const struct proxy_limits *limits, int *f
     proxy->listener = listener_new(base, MOVE_FD(fds[PROXY_FD_LISTENER]), on_accepted, proxy);
     if (!services->tls || !proxy->listener)
         return diag_errno(diag, "cannot listen for the sandboxes' connections");
+
+    const struct hatch_sockets sockets = {MOVE_FD(fds[PROXY_FD_DATAGRAMS]),
+                                          MOVE_FD(fds[PROXY_FD_REPLIES_V4]),
+                                          MOVE_FD(fds[PROXY_FD_REPLIES_V6])};
+    services->hatch = hatch_new(base, sockets, services->flows, on_datagram, proxy);
+    if (!services->hatch)
+        return diag_errno(diag, "cannot listen for the sandboxes' datagrams");
 
     int err = dns_new(base, MOVE_FD(fds[PROXY_FD_DNS]), services->flows, services->routes,
                       &services->dns, diag);
@@ -65,6 +95,7 @@ void proxy_free(struct proxy *proxy)
         proxy_remove(proxy, proxy->tenants);
 
     listener_free(proxy->listener);
+    hatch_free(services->hatch);
     tls_free(services->tls);
     if (services->dns)
         dns_free(services->dns);
@@ -73,6 +104,7 @@ void proxy_free(struct proxy *proxy)
 
     fd_close(&services->events);
     fd_close(&services->flows);
+    fd_close(&services->grants);
     free(proxy);
 }
 
@@ -102,6 +134,7 @@ int proxy_add(struct proxy *proxy, const struct tenant_setup *setup, struct diag
 void proxy_remove(struct proxy *proxy, struct tenant *tenant)
 {
     listener_catch_up(proxy->listener);
+    hatch_catch_up(proxy->services.hatch);
     HASH_DEL(proxy->tenants, tenant);
     tenant_free(tenant);
 }

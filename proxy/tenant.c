@@ -2,6 +2,8 @@
 
 #include "proxy/connection.h"
 #include "proxy/pool.h"
+#include "proxy/relay/tcp.h"
+#include "proxy/relay/udp.h"
 
 static bool equip(struct tenant *tenant, const struct tenant_setup *setup)
 {
@@ -12,8 +14,10 @@ static bool equip(struct tenant *tenant, const struct tenant_setup *setup)
     tenant->environment = slice_copy(setup->environment);
     tenant->pool = pool_new(&services->limits);
     tenant->recorder = recorder_new(services->base, services->events, tenant->id);
-    if (tenant->recorder)
-        tenant->dns = dns_client_new(services->dns, tenant->id, tenant->policy, tenant->recorder);
+    tenant->grants = grants_new(services->grants, (struct rule_set){setup->id, setup->generation});
+    if (tenant->recorder && tenant->grants)
+        tenant->dns = dns_client_new(services->dns, tenant->id, tenant->policy, tenant->recorder,
+                                     tenant->grants);
 
     return tenant->bindings && tenant->authority && tenant->environment && tenant->pool &&
            tenant->dns;
@@ -52,10 +56,15 @@ void tenant_free(struct tenant *tenant)
 
     while (tenant->connections)
         connection_close(tenant->connections);
+    while (tenant->tcp_relays)
+        tcp_relay_close(tenant->tcp_relays);
+    while (tenant->udp_relays)
+        udp_relay_close(tenant->udp_relays);
 
     pool_free(tenant->pool);
     if (tenant->dns)
         dns_client_free(tenant->dns);
+    grants_free(tenant->grants);
     if (tenant->recorder)
         recorder_free(tenant->recorder);
 

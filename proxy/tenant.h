@@ -14,8 +14,10 @@ struct proxy_services {
     struct routes *routes;
     struct dns *dns;
     struct tls *tls;
+    struct hatch *hatch;
     int events;
     int flows;
+    int grants;
     uint64_t last_exchange;
 };
 
@@ -26,18 +28,22 @@ struct tenant {
     struct binding *bindings; /* one for each of the policy's credentials */
     struct authority *authority;
     struct recorder *recorder;
+    struct grants *grants;
     struct dns_client *dns;
     struct pool *pool;
     char *environment;
     char *public_policy; /* made on first use */
 
     struct connection *connections;
-    size_t connection_count;
+    struct tcp_relay *tcp_relays;
+    size_t connection_count; /* of both lists */
+    struct udp_relay *udp_relays;
     UT_hash_handle hh;
 };
 
 struct tenant_setup {
     uint32_t id;
+    uint32_t generation; /* of the policy: see struct rule_set */
     struct slice policy;
     struct slice ca_certificate;
     struct slice ca_key;

@@ -52,7 +52,7 @@ void visit_record(struct visit *visit, const struct outcome *how)
     struct outcome outcome = *how;
     if (visit->named && visit->outcome.action == EVENT_DENIED)
         outcome = visit->outcome;
-    else if (visit->named)
+    else if (visit->named && how->reason != REASON_DENIED_BY_RULE)
         outcome.rule = visit->outcome.rule;
 
     AUTO_BUFFER struct buffer hint = BUFFER(OUTCOME_HINT_SIZE);

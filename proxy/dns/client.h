@@ -18,6 +18,7 @@ struct dns_client {
     uint32_t sandbox;
     const struct policy *policy;
     struct recorder *recorder;
+    struct grants *grants;
     struct dns_cache *cache;
     bool is_leaving; /* its queries are still judged and recorded, but none goes upstream */
 

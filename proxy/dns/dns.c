@@ -114,7 +114,7 @@ void dns_free(struct dns *dns)
 }
 
 struct dns_client *dns_client_new(struct dns *dns, uint32_t sandbox, const struct policy *policy,
-                                  struct recorder *recorder)
+                                  struct recorder *recorder, struct grants *grants)
 {
     AUTO_FREE struct dns_client *client = malloc(sizeof(*client));
     if (!client)
@@ -128,6 +128,7 @@ struct dns_client *dns_client_new(struct dns *dns, uint32_t sandbox, const struc
         .sandbox = sandbox,
         .policy = policy,
         .recorder = recorder,
+        .grants = grants,
         .cache = dns_cache_new(dns->upstream),
     };
     if (!client->cache)

@@ -1,6 +1,7 @@
 /* The gateway's resolver: it answers the sandboxes' queries, and finds origins for the proxy. */
 #pragma once
 
+#include "proxy/grants.h"
 #include "proxy/recorder.h"
 #include "proxy/route.h"
 #include "userspace/policy/policy.h"
@@ -13,7 +14,7 @@ struct dns_lookup;
 
 /*
  * Reads the node's resolv.conf, so call it before confinement. Afterwards it needs only socket(),
- * connect(), getsockname(), getsockopt(), setsockopt() and the bpf() of peer_identify(). It owns
+ * connect(), getsockname(), getsockopt(), setsockopt() and bpf() on the flows and grants. It owns
  * `udp`, even if it fails; `flows` and `routes` stay the caller's.
  */
 MUST_CHECK int dns_new(struct event_base *base, int udp, int flows, struct routes *routes,
@@ -22,9 +23,9 @@ MUST_CHECK int dns_new(struct event_base *base, int udp, int flows, struct route
 /* Free every client first. */
 void dns_free(struct dns *dns);
 
-/* The policy and the recorder must outlive the client. */
+/* The policy, the recorder and the grants must outlive the client. */
 struct dns_client *dns_client_new(struct dns *dns, uint32_t sandbox, const struct policy *policy,
-                                  struct recorder *recorder);
+                                  struct recorder *recorder, struct grants *grants);
 
 /* Records the queries that are still waiting. Cancel its lookups first. */
 void dns_client_free(struct dns_client *client);

@@ -101,10 +101,23 @@ static void query_free(struct dns_query *query)
 /* With no address left to show, the gateway's brings the client to the proxy for its verdict. */
 static void answer_with_gateway(struct dns_query *query, uint32_t ttl)
 {
-    struct address gateway;
+    bool is_contested = policy_name_is_contested(query->client->policy, &query->question.host);
+    uint32_t address = is_contested ? CONTESTED_ADDRESS_V4 : GATEWAY_ADDRESS_V4;
+    struct address storage;
 
-    query->event.text[EVENT_DETAIL] = SLICE("the name has only internal addresses");
-    answer_with(query, dns_screen_gateway(ttl, &gateway));
+    query->event.text[EVENT_DETAIL] = is_contested
+                                          ? SLICE("a port of the name is relayed for other hosts")
+                                          : SLICE("the name has only internal addresses");
+    answer_with(query, dns_screen_gateway(address, ttl, &storage));
+}
+
+/* The grants go first, so that a client that connects at once finds them. */
+static void grant_and_answer(struct dns_query *query, struct dns_answer shown)
+{
+    if (dns_grant(query->client, &query->question.host, &shown) < 0)
+        fail(query, REASON_LOOKUP_FAILED, "the addresses could not be granted");
+    else
+        answer_with(query, shown);
 }
 
 static void on_ipv6_answer_for_a(void *context, const struct dns_answer *answer)
@@ -112,10 +125,12 @@ static void on_ipv6_answer_for_a(void *context, const struct dns_answer *answer)
     struct dns_query *query = context;
     struct dns_answer shown = *answer;
     struct address storage[DNS_MAX_ADDRESSES];
+    bool hid = dns_screen(query->client, &query->question.host, DNS_IPV4, &shown, storage);
 
-    if (dns_screen(query->client, &query->question.host, &shown, storage) &&
-        shown.address_count == 0)
+    if (hid && shown.address_count == 0)
         answer_with_gateway(query, answer->ttl);
+    else if (shown.address_count == 1 && address_is_v4(shown.addresses)) /* a stand-in for ::1 */
+        grant_and_answer(query, shown);
     else
         answer_with_no_data(query);
     query_free(query);
@@ -136,14 +151,14 @@ static void on_answer(void *context, const struct dns_answer *answer)
 
     struct dns_answer shown = *answer;
     struct address storage[DNS_MAX_ADDRESSES];
-    bool hid = dns_screen(query->client, name, &shown, storage);
+    bool hid = dns_screen(query->client, name, wants_ipv4 ? DNS_IPV4 : DNS_IPV6, &shown, storage);
 
     if (answer->outcome == DNS_FAILED)
         fail(query, REASON_LOOKUP_FAILED, answer->failure);
     else if (wants_ipv4 && hid && shown.address_count == 0)
         answer_with_gateway(query, answer->ttl);
     else
-        answer_with(query, shown);
+        grant_and_answer(query, shown);
     query_free(query);
 }
 
@@ -219,7 +234,7 @@ static void serve_internal(struct dns_query *query)
 
     query->event.text[EVENT_RULE] = SLICE(HOSTNAME_INTERNAL);
     if (query->question.type == LDNS_RR_TYPE_A)
-        answer_with(query, dns_screen_gateway(INTERNAL_TTL, &gateway));
+        answer_with(query, dns_screen_gateway(GATEWAY_ADDRESS_V4, INTERNAL_TTL, &gateway));
     else
         answer_with_no_data(query);
 }

@@ -13,6 +13,7 @@ from typing import Any, Mapping, Sequence
 from tests.lab import network
 from tests.lab.authority import Authority, Flaw
 from tests.lab.capture import Capture
+from tests.lab.echo import UdpEcho
 from tests.lab.namespace import SYSTEM_PATH, Namespace
 from tests.lab.origin import Origin
 from tests.lab.resolver import Resolver
@@ -103,6 +104,9 @@ class Lab(ExitStack):
     def raw_origin(self, name: str, script: Script, **options: Any) -> Server:
         """A server that leaves each connection's bytes to `script`."""
         return self.enter_context(closing(Server(*self._site([name], **options), script)))
+
+    def udp_echo(self, name: str, port: int) -> UdpEcho:
+        return self.enter_context(closing(UdpEcho(self.world, self.host(name), port)))
 
     def _site(
         self,

@@ -12,6 +12,7 @@ import dns.rcode
 import dns.rdatatype
 import dns.rrset
 
+from tests.lab.echo import stop_reading
 from tests.lab.namespace import Namespace, bound_socket
 from tests.lab.network import RESOLVER_IPV4, RESOLVER_IPV6
 from tests.lab.server import Connection, Server, in_background
@@ -68,9 +69,7 @@ class Resolver:
 
     def close(self) -> None:
         for udp, thread in zip(self._udp, self._threads):
-            # Only a connected socket shuts down without an error; that wakes its reader.
-            udp.connect(udp.getsockname())
-            udp.shutdown(socket.SHUT_RD)
+            stop_reading(udp)
             thread.join()
             udp.close()
         self._tcp.close()

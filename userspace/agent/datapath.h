@@ -4,12 +4,12 @@
 #include <stdint.h>
 
 #include "userspace/agent/programs.h"
+#include "userspace/policy/policy.h"
 
 struct datapath_entry {
-    uint32_t sandbox;
+    struct rule_set rules;
     uint32_t ifindex;
-    const uint16_t *ports; /* that it may open to the proxy */
-    size_t port_count;
+    const struct policy *policy;
 };
 
 /* The interface's row goes in last: until then the tc program drops everything. */
@@ -18,7 +18,7 @@ MUST_CHECK int datapath_add(const struct programs *programs, const struct datapa
 /* Closes the interface. The sandbox's counters stay, for the exporter to read. */
 void datapath_close(const struct programs *programs, const struct datapath_entry *entry);
 
-/* Removes the rest. Flows go by themselves once their sandbox has. */
+/* Removes the rest. Flows go by themselves once their sandbox has; grants are the proxy's. */
 void datapath_remove(const struct programs *programs, const struct datapath_entry *entry);
 
 /* Starts and stops the sensors' interest in a cgroup and those below it. */

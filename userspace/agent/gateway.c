@@ -9,6 +9,7 @@
 #define LISTENER_PORT 1
 #define LISTENER_BACKLOG 4096
 #define DNS_BUFFER_SIZE (1024 * 1024)
+#define DATAGRAM_BUFFER_SIZE (2 * 1024 * 1024)
 
 static int set_option(int socket, int level, int name, int value)
 {
@@ -28,6 +29,35 @@ static int open_socket(int type, uint16_t port)
     return MOVE_FD(fd);
 }
 
+/* With IPPROTO_RAW it receives nothing, and tc passes only what answers a sandbox's flow. */
+static int open_reply_socket(int family)
+{
+    int fd = socket(family, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, IPPROTO_RAW);
+
+    return fd < 0 ? -errno : fd;
+}
+
+static int open_relay_sockets(struct gateway *gateway)
+{
+    gateway->replies_v4 = open_reply_socket(AF_INET);
+    if (gateway->replies_v4 < 0)
+        return gateway->replies_v4;
+
+    gateway->replies_v6 = open_reply_socket(AF_INET6);
+    if (gateway->replies_v6 < 0)
+        return gateway->replies_v6;
+
+    gateway->datagrams = open_socket(SOCK_DGRAM, LISTENER_PORT);
+    if (gateway->datagrams < 0)
+        return gateway->datagrams;
+
+    if (set_option(gateway->datagrams, SOL_IP, IP_RECVORIGDSTADDR, 1) < 0 ||
+        set_option(gateway->datagrams, SOL_IPV6, IPV6_RECVORIGDSTADDR, 1) < 0 ||
+        set_option(gateway->datagrams, SOL_SOCKET, SO_RCVBUFFORCE, DATAGRAM_BUFFER_SIZE) < 0)
+        return -errno;
+    return 0;
+}
+
 static int open_sockets(void *context)
 {
     struct gateway *gateway = context;
@@ -44,7 +74,12 @@ static int open_sockets(void *context)
         set_option(gateway->dns, SOL_IPV6, IPV6_RECVPKTINFO, 1) < 0 ||
         set_option(gateway->dns, SOL_SOCKET, SO_RCVBUFFORCE, DNS_BUFFER_SIZE) < 0)
         return -errno;
-    return 0;
+    return open_relay_sockets(gateway);
+}
+
+static int register_listener(const struct programs *programs, uint32_t slot, uint64_t socket)
+{
+    return bpf_map_update_elem(programs_map(programs, "listener"), &slot, &socket, BPF_ANY);
 }
 
 /* Table `local` is asked first, so the aliases' routes must be in it to beat the default. */
@@ -115,9 +150,8 @@ int gateway_open(struct gateway *gateway, const struct netns *edge, const struct
     if (err < 0)
         return diag_error(diag, err, "cannot open the gateway's sockets");
 
-    uint32_t only = 0;
-    uint64_t listener = (uint64_t)gateway->listener;
-    if (bpf_map_update_elem(programs_map(programs, "listener"), &only, &listener, BPF_ANY) < 0)
+    if (register_listener(programs, LISTENER_TCP, gateway->listener) < 0 ||
+        register_listener(programs, LISTENER_UDP, gateway->datagrams) < 0)
         return diag_errno(diag, "cannot register the gateway's listener");
 
     gateway->lookup_link = bpf_link_create(programs_program(programs, "pick_listener"),
@@ -131,5 +165,8 @@ void gateway_close(struct gateway *gateway)
     fd_close(&gateway->lookup_link);
     fd_close(&gateway->listener);
     fd_close(&gateway->dns);
+    fd_close(&gateway->datagrams);
+    fd_close(&gateway->replies_v4);
+    fd_close(&gateway->replies_v6);
     netns_close(&gateway->netns);
 }

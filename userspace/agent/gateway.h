@@ -1,6 +1,6 @@
 /*
- * The private namespace where sandboxes' packets end. Every address is local there, and every TCP
- * port leads to one listener, so the node needs no route, mark, sysctl or firewall rule.
+ * The private namespace where sandboxes' packets end. Every address is local there, and every port
+ * leads to the proxy, so the node needs no route, mark, sysctl or firewall rule.
  */
 #pragma once
 
@@ -11,10 +11,13 @@ struct gateway {
     struct netns netns;
     int listener; /* for the proxy, which could not make a transparent socket itself */
     int dns;
+    int datagrams;  /* every other UDP port */
+    int replies_v4; /* raw, since a reply's source is whatever the sandbox addressed */
+    int replies_v6;
     int lookup_link;
 };
 
-#define GATEWAY_NONE ((struct gateway){NETNS_NONE, -1, -1, -1})
+#define GATEWAY_NONE ((struct gateway){NETNS_NONE, -1, -1, -1, -1, -1, -1})
 
 /* `edge` is the namespace that holds the sandboxes' host-side interfaces. Close it after a failure
  * too. */

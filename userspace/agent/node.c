@@ -60,13 +60,21 @@ static int configure_proxy(struct node *node, int events, struct slice roots, st
     if (roots_file < 0)
         return diag_error(diag, roots_file, "cannot pass the root certificates to the proxy");
 
+    AUTO_FD int flows = programs_open_read_only(node->programs, "flows");
+    if (flows < 0)
+        return diag_error(diag, flows, "cannot pass the flow table to the proxy");
+
     struct message call = {
         .type = MESSAGE_PROXY_CONFIGURE,
         .fd_count = PROXY_FD_COUNT,
         .fds[PROXY_FD_EVENTS] = events,
         .fds[PROXY_FD_LISTENER] = node->gateway.listener,
         .fds[PROXY_FD_DNS] = node->gateway.dns,
-        .fds[PROXY_FD_FLOWS] = programs_map(node->programs, "flows"),
+        .fds[PROXY_FD_FLOWS] = flows,
+        .fds[PROXY_FD_GRANTS] = programs_map(node->programs, "grants"),
+        .fds[PROXY_FD_DATAGRAMS] = node->gateway.datagrams,
+        .fds[PROXY_FD_REPLIES_V4] = node->gateway.replies_v4,
+        .fds[PROXY_FD_REPLIES_V6] = node->gateway.replies_v6,
         .fds[PROXY_FD_ROOTS] = roots_file,
     };
     return helper_send(&node->proxy, &call, diag);
@@ -145,6 +153,7 @@ static int tell_proxy(struct node *node, const struct sandbox *sandbox, struct d
     struct message call = {
         .type = MESSAGE_PROXY_ADD,
         .sandbox = sandbox->id,
+        .number = sandbox->generation,
         .parts[PROXY_ADD_CA_CERTIFICATE] = buffer_slice(&sandbox->ca.certificate),
         .parts[PROXY_ADD_CA_KEY] = secret_expose(sandbox->ca.key),
         .parts[PROXY_ADD_ENVIRONMENT] = buffer_slice(&variables),
@@ -160,8 +169,8 @@ static int tell_proxy(struct node *node, const struct sandbox *sandbox, struct d
 
 static struct datapath_entry entry_of(const struct sandbox *sandbox)
 {
-    return (struct datapath_entry){sandbox->id, (uint32_t)sandbox->interface.index,
-                                   sandbox->policy->ports, sandbox->policy->port_count};
+    return (struct datapath_entry){
+        {sandbox->id, sandbox->generation}, (uint32_t)sandbox->interface.index, sandbox->policy};
 }
 
 /* With the programs on and no row in the maps, the interface is closed. */

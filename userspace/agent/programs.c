@@ -32,7 +32,9 @@ static const struct {
     {"sandboxes", 1},
     {"interfaces", 1},
     {"cgroups", 1},
-    {"ports", POLICY_MAX_PORTS},
+    {"ports", 2 * POLICY_MAX_PORTS}, /* TCP and UDP */
+    {"ranges", 2 * POLICY_MAX_RANGE_PORTS},
+    {"grants", SANDBOX_MAX_GRANTS},
     {"flows", SANDBOX_MAX_FLOWS + 1024}, /* several CPUs can pass the quota check at once */
 };
 
@@ -164,6 +166,16 @@ uint64_t programs_sensor_misses(const struct programs *programs)
 int programs_map(const struct programs *programs, const char *name)
 {
     return bpf_object__find_map_fd_by_name(programs->object, name);
+}
+
+int programs_open_read_only(const struct programs *programs, const char *name)
+{
+    LIBBPF_OPTS(bpf_get_fd_by_id_opts, options, .open_flags = BPF_F_RDONLY);
+    struct bpf_map_info info = {0};
+    uint32_t size = sizeof(info);
+
+    int err = bpf_obj_get_info_by_fd(programs_map(programs, name), &info, &size);
+    return err < 0 ? err : bpf_map_get_fd_by_id_opts(info.id, &options);
 }
 
 int programs_program(const struct programs *programs, const char *name)

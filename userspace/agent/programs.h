@@ -29,3 +29,6 @@ uint64_t programs_sensor_misses(const struct programs *programs);
 /* Descriptors by their names in bpf/. They stay the object's. */
 int programs_map(const struct programs *programs, const char *name);
 int programs_program(const struct programs *programs, const char *name);
+
+/* A descriptor of the caller's own through which the map cannot be changed, or a negative errno. */
+MUST_CHECK int programs_open_read_only(const struct programs *programs, const char *name);

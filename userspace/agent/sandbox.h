@@ -17,6 +17,7 @@ struct sandbox {
     char uid[SANDBOX_UID_SIZE + 1];
     char name[SANDBOX_NAME_MAX_SIZE + 1];
     struct policy *policy;
+    uint32_t generation; /* of the policy's rows in the maps: see struct rule_set */
     struct ca ca;
     struct loan loans[POLICY_MAX_CREDENTIALS];
     size_t loan_count;

@@ -14,6 +14,24 @@ bool address_is_v4(const struct address *address)
     return address->words[0] == 0 && address->words[1] == 0 && address->words[2] == htonl(0xffff);
 }
 
+bool address_is_loopback(const struct address *address)
+{
+    struct in6_addr v6;
+
+    if (address_is_v4(address))
+        return address->words[3] == 0 ||
+               ntohl(address->words[3]) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+
+    memcpy(&v6, address->bytes, sizeof(v6));
+    return IN6_IS_ADDR_LOOPBACK(&v6) || IN6_IS_ADDR_UNSPECIFIED(&v6);
+}
+
+bool address_is_gateways(const struct address *address)
+{
+    return address_is_v4(address) &&
+           ((ntohl(address->words[3]) ^ GATEWAY_ADDRESS_V4) & GATEWAY_NETWORK_MASK) == 0;
+}
+
 bool address_equal(const struct address *left, const struct address *right)
 {
     return memcmp(left->bytes, right->bytes, sizeof(left->bytes)) == 0;
@@ -69,6 +87,11 @@ bool address_range_parse(struct slice text, struct address_range *range)
     range->prefix = (unsigned)bits + implied;
     range->first = address_masked(range->first, range->prefix);
     return true;
+}
+
+struct address_range address_range_around(const struct address *address, unsigned prefix)
+{
+    return (struct address_range){address_masked(*address, prefix), prefix};
 }
 
 struct address_text address_range_format(const struct address_range *range)

@@ -22,6 +22,13 @@ struct address_text {
 /* `ipv4` is in host order. */
 struct address address_from_v4(uint32_t ipv4);
 bool address_is_v4(const struct address *address);
+
+/* Loopback or unspecified: dialling either reaches the caller's own host. */
+bool address_is_loopback(const struct address *address);
+
+/* In the network of keyweir.internal, where no real host is. */
+bool address_is_gateways(const struct address *address);
+
 bool address_equal(const struct address *left, const struct address *right);
 
 /* Dotted decimal or IPv6 text, without brackets or a zone. */
@@ -30,6 +37,7 @@ struct address_text address_format(const struct address *address);
 
 /* An address, or one with /BITS. Bits past the prefix are cleared. */
 bool address_range_parse(struct slice text, struct address_range *range);
+struct address_range address_range_around(const struct address *address, unsigned prefix);
 struct address_text address_range_format(const struct address_range *range);
 bool address_range_contains(const struct address_range *range, const struct address *address);
 

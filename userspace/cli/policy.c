@@ -12,9 +12,10 @@
 static const char usage[] =
     "Usage: keyweir policy check [--json] FILE\n"
     "       keyweir policy explain [--json] FILE METHOD URL\n"
+    "       keyweir policy explain [--json] FILE (tcp|udp)://HOST:PORT\n"
     "\n"
     "  check     validate a policy and list what it allows\n"
-    "  explain   give the verdict on one request, and the rule that decides it\n"
+    "  explain   give the verdict on one request or flow, and the rule that decides it\n"
     "  --json    print one JSON object\n"
     "\n"
     "FILE is YAML or JSON, and - is standard input. Neither command reads a secret or uses the\n"
@@ -24,11 +25,12 @@ static const char usage[] =
 static const struct subcommand {
     const char *name;
     int (*main)(const struct policy_arguments *arguments);
-    size_t operand_count;
+    size_t least_operands;
+    size_t most_operands;
     const char *operands;
 } subcommands[] = {
-    {"check", policy_check_main, 1, "FILE"},
-    {"explain", policy_explain_main, 3, "FILE METHOD URL"},
+    {"check", policy_check_main, 1, 1, "FILE"},
+    {"explain", policy_explain_main, 2, 3, "FILE METHOD URL, or FILE tcp://HOST:PORT"},
 };
 
 int policy_print_text(const struct buffer *text, int status)
@@ -107,7 +109,7 @@ static int run_subcommand(const struct subcommand *subcommand, int argc, char **
         }
     }
 
-    if (count != subcommand->operand_count) {
+    if (count < subcommand->least_operands || count > subcommand->most_operands) {
         say("usage: keyweir policy %s [--json] %s", subcommand->name, subcommand->operands);
         return EXIT_USAGE;
     }

@@ -63,6 +63,41 @@ static int parse_url(const char *url, struct destination *destination, struct bu
     return 0;
 }
 
+/* A request is a method and a URL. A raw flow is a URL alone. */
+static int parse_question(const char *method, const char *url, struct destination *destination,
+                          struct buffer *target, struct diag *diag)
+{
+    if ((method && check_method(method, diag) < 0) || parse_url(url, destination, target, diag) < 0)
+        return -EINVAL;
+
+    if (!protocol_is_raw(destination->protocol))
+        return method ? 0
+                      : diag_fail(diag, -EINVAL,
+                                  "usage: keyweir policy explain [--json] FILE METHOD URL, or FILE "
+                                  "tcp://HOST:PORT");
+    if (method || destination->port == 0 || target->size > 1)
+        return diag_fail(diag, -EINVAL,
+                         "a raw flow has a port, and no method or path; write %s://HOST:PORT alone",
+                         protocol_words[destination->protocol]);
+    return 0;
+}
+
+static struct verdict judge(const struct policy *policy, const struct operation *operation)
+{
+    struct destination flow = *operation->destination;
+
+    /* A `tcp` entry carries any request, unread. */
+    if (!protocol_is_raw(flow.protocol))
+        flow.protocol = PROTOCOL_TCP;
+
+    struct verdict verdict = policy_judge_destination(policy, &flow);
+    if (verdict.action == ACTION_DENY && !protocol_is_raw(operation->destination->protocol))
+        return policy_judge(policy, operation);
+    if (verdict.action == ACTION_ALLOW && flow.host.is_address)
+        return policy_judge_address(policy, verdict.entry, &flow.host.address, flow.port, false);
+    return verdict;
+}
+
 static const struct http_rule *find_http_rule(const struct verdict *verdict)
 {
     for (size_t i = 0; verdict->entry && i < verdict->entry->http_rule_count; i++) {
@@ -82,7 +117,7 @@ static struct answer find_answer(const struct policy *policy, const struct opera
         destination->protocol == PROTOCOL_HTTP && destination->port == GATEWAY_HTTP_PORT)
         return (struct answer){{ACTION_ALLOW, REASON_ALLOWED, NULL, RULE_DEFAULT}};
 
-    struct verdict verdict = policy_judge(policy, operation);
+    struct verdict verdict = judge(policy, operation);
     struct answer answer = {verdict, find_http_rule(&verdict)};
     if (verdict.action == ACTION_ALLOW) {
         answer.credential = verdict.entry->credential ? verdict.entry->credential->name : NULL;
@@ -101,7 +136,10 @@ static void describe_answer(const struct answer *answer, struct buffer *out)
     const struct verdict *verdict = &answer->verdict;
 
     if (verdict->action == ACTION_ALLOW)
-        buffer_format(out, "allowed\n");
+        buffer_format(out, "allowed%s\n",
+                      verdict->entry && protocol_is_raw(verdict->entry->protocol)
+                          ? ", and relayed unread"
+                          : "");
     else
         buffer_format(out, "denied: %s (%s)\n", reason_phrase(verdict->reason),
                       reason_word(verdict->reason));
@@ -135,12 +173,12 @@ int policy_explain_main(const struct policy_arguments *arguments)
     AUTO_BUFFER struct buffer target = BUFFER(TARGET_MAX_SIZE);
     AUTO_BUFFER struct buffer hint = BUFFER(ANSWER_MAX_SIZE);
     AUTO_BUFFER struct buffer text = BUFFER(ANSWER_MAX_SIZE);
-    const char *method = arguments->operands[1];
+    const char *method = arguments->operands[2] ? arguments->operands[1] : NULL;
+    const char *url = arguments->operands[method ? 2 : 1];
     struct destination destination;
     struct diag diag;
 
-    if (check_method(method, &diag) < 0 ||
-        parse_url(arguments->operands[2], &destination, &target, &diag) < 0) {
+    if (parse_question(method, url, &destination, &target, &diag) < 0) {
         say("%s", diag.text);
         return EXIT_USAGE;
     }

@@ -5,7 +5,7 @@
 #include "userspace/ipc/message.h"
 
 enum event_kind {
-    /* One for each TCP connection but DNS's, once its verdict is known; or a refused packet. */
+    /* One for each flow but DNS's, once its verdict is known; or a refused packet. */
     EVENT_CONNECT,
     EVENT_DNS,
 
@@ -35,7 +35,7 @@ enum event_action {
 /* Any of these may be empty, and may hold any bytes. None ever holds a secret. */
 enum event_text {
     EVENT_HOST,         /* the name asked for, by DNS, SNI or Host */
-    EVENT_SCHEME,       /* http or https */
+    EVENT_SCHEME,       /* http or https; tcp or udp for a relayed flow */
     EVENT_METHOD,       /* or the type of a DNS query: A, AAAA */
     EVENT_TARGET,       /* the path and query as sent; the exporter redacts the query */
     EVENT_HTTP_VERSION, /* 1.1 */

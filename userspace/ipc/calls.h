@@ -24,7 +24,7 @@ enum message_type {
     MESSAGE_EVENT,
 
     MESSAGE_PROXY_CONFIGURE, /* fds: enum proxy_fd */
-    MESSAGE_PROXY_ADD,       /* parts: enum proxy_add_part; fd 0: the policy's JSON */
+    MESSAGE_PROXY_ADD,       /* parts: enum proxy_add_part; fd 0: policy JSON; number: generation */
     MESSAGE_PROXY_SECRET,    /* parts: enum proxy_secret_part; after MESSAGE_PROXY_ADD */
     MESSAGE_PROXY_REMOVE,    /* closes the sandbox's connections and sends its last events */
 
@@ -47,11 +47,15 @@ enum message_type {
 };
 
 enum proxy_fd {
-    PROXY_FD_EVENTS,   /* to the exporter; never wait for room on it */
-    PROXY_FD_LISTENER, /* dual-stack TCP in the gateway; it accepts every port, 53 too */
-    PROXY_FD_DNS,      /* dual-stack UDP on port 53 in the gateway, with IPV6_RECVPKTINFO */
-    PROXY_FD_FLOWS,    /* the map `flows` */
-    PROXY_FD_ROOTS,    /* PEM certificates that origins are verified against */
+    PROXY_FD_EVENTS,     /* to the exporter; never wait for room on it */
+    PROXY_FD_LISTENER,   /* dual-stack TCP in the gateway; it accepts every port, 53 too */
+    PROXY_FD_DNS,        /* dual-stack UDP on port 53 in the gateway, with IPV6_RECVPKTINFO */
+    PROXY_FD_FLOWS,      /* the map `flows`, read-only */
+    PROXY_FD_ROOTS,      /* PEM certificates that origins are verified against */
+    PROXY_FD_GRANTS,     /* the map `grants`, the only one that the proxy can write */
+    PROXY_FD_DATAGRAMS,  /* dual-stack UDP in the gateway, for the other ports; RECVORIGDSTADDR */
+    PROXY_FD_REPLIES_V4, /* IPPROTO_RAW in the gateway */
+    PROXY_FD_REPLIES_V6,
     PROXY_FD_COUNT,
 };
 

@@ -9,7 +9,7 @@
 
 #define MESSAGE_MAX_SIZE (128 * 1024)
 #define MESSAGE_MAX_PARTS 24
-#define MESSAGE_MAX_FDS 6
+#define MESSAGE_MAX_FDS 10
 
 struct message {
     uint32_t type;    /* enum message_type */

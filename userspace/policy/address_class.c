@@ -78,6 +78,16 @@ const char *address_internal_class(const struct address *address)
     return listed_class(address);
 }
 
+bool address_range_is_internal(const struct address_range *range)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(classes); i++) {
+        if (classes[i].class && classes[i].range.prefix <= range->prefix &&
+            address_range_contains(&classes[i].range, &range->first))
+            return true;
+    }
+    return false;
+}
+
 static bool ranges_overlap(const struct address_range *left, const struct address_range *right)
 {
     return address_range_contains(left, &right->first) ||
@@ -98,4 +108,13 @@ const char *address_range_alias_overlap(const struct address_range *range)
 bool address_is_alias(const struct address *address)
 {
     return address_range_alias_overlap(&(struct address_range){*address, ADDRESS_BITS}) != NULL;
+}
+
+bool address_is_unroutable(const struct address *address)
+{
+    static const struct address_range ipv4 = IPV4(224, 0, 0, 0, 3);
+    static const struct address_range ipv6 = IPV6(8, 0xff);
+
+    return address_range_contains(&ipv4, address) || address_range_contains(&ipv6, address) ||
+           address_is_alias(address);
 }

@@ -9,7 +9,13 @@
  */
 const char *address_internal_class(const struct address *address);
 
+/* Does it lie wholly within one of the internal ranges? */
+bool address_range_is_internal(const struct address_range *range);
+
 /* The range of the gateway's aliases that this one overlaps, or NULL. No policy can allow those. */
 const char *address_range_alias_overlap(const struct address_range *range);
+
+/* Multicast, an alias or above: the kernel passes no packet of a sandbox's to such an address. */
+bool address_is_unroutable(const struct address *address);
 
 bool address_is_alias(const struct address *address);

@@ -55,13 +55,14 @@ static json_t *render_rule(const void *item)
 static json_t *render_entry(const void *item)
 {
     const struct egress_entry *entry = item;
+    bool has_protocol = entry->action == ACTION_ALLOW || protocol_is_raw(entry->protocol);
     AUTO(json) json_t *node = NULL;
     int failed = 0;
 
-    node = json_pack("{s:s, s:s, s:s*, s:s*}", "host", entry->host, "action",
-                     action_words[entry->action], "protocol",
-                     entry->action == ACTION_ALLOW ? protocol_words[entry->protocol] : NULL,
-                     "credential", entry->credential ? entry->credential->name : NULL);
+    node = json_pack("{s:s, s:s, s:s*, s:s*}", entry->is_cidr ? "cidr" : "host", entry->host,
+                     "action", action_words[entry->action], "protocol",
+                     has_protocol ? protocol_words[entry->protocol] : NULL, "credential",
+                     entry->credential ? entry->credential->name : NULL);
     if (entry->port_count > 0)
         failed |= json_object_set_new(node, "ports",
                                       RENDER_LIST(entry->ports, entry->port_count, render_port));

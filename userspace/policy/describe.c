@@ -24,7 +24,7 @@ static void describe_rules(const struct egress_entry *entry, struct buffer *out)
 static void describe_entry(const struct egress_entry *entry, struct buffer *out)
 {
     buffer_format(out, "  %s %s, ", action_words[entry->action], entry->host);
-    if (entry->action == ACTION_ALLOW)
+    if (entry->action == ACTION_ALLOW || protocol_is_raw(entry->protocol))
         buffer_format(out, "%s on ", protocol_words[entry->protocol]);
     if (entry->port_count == 0)
         buffer_format(out, "every port");
@@ -43,7 +43,9 @@ static void describe_entry(const struct egress_entry *entry, struct buffer *out)
     }
     if (entry->credential)
         buffer_format(out, "      lend the credential %s\n", entry->credential->name);
-    if (entry->action == ACTION_ALLOW)
+    if (entry->action == ACTION_ALLOW && protocol_is_raw(entry->protocol))
+        buffer_format(out, "      relay anything, unread\n");
+    else if (entry->action == ACTION_ALLOW)
         describe_rules(entry, out);
 }
 

@@ -10,6 +10,8 @@
 
 uint16_t protocol_default_port(enum protocol protocol)
 {
+    if (protocol_is_raw(protocol))
+        return 0;
     return protocol == PROTOCOL_HTTP ? HTTP_PORT : HTTPS_PORT;
 }
 
@@ -35,8 +37,8 @@ static int take_scheme(struct slice *text, struct endpoint *endpoint, struct dia
         }
     }
     return diag_fail(diag, -EINVAL,
-                     "the scheme %s is not supported by this version of keyweir; use https:// or "
-                     "http://",
+                     "the scheme %s is not supported by this version of keyweir; use https://, "
+                     "http://, tcp:// or udp://",
                      quote(scheme).text);
 }
 

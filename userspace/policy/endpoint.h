@@ -16,4 +16,5 @@ struct endpoint {
 /* The diag gets the problem and the fix, without a place, and never any user information. */
 MUST_CHECK int endpoint_parse(struct slice text, struct endpoint *endpoint, struct diag *diag);
 
+/* 0 for a raw protocol, which has none. */
 uint16_t protocol_default_port(enum protocol protocol);

@@ -13,12 +13,11 @@
 static bool can_be_allowed(const struct destination *destination)
 {
     const struct hostname *host = &destination->host;
-    struct address gateway = address_from_v4(GATEWAY_ADDRESS_V4);
 
     if (host->size == 0 || destination->port == 0 || destination->port == DNS_PORT)
         return false;
     if (host->is_address)
-        return !address_is_alias(&host->address) && !address_equal(&host->address, &gateway);
+        return !address_is_unroutable(&host->address) && !address_is_gateways(&host->address);
     return strcmp(host->text, HOSTNAME_INTERNAL) != 0;
 }
 
@@ -26,11 +25,11 @@ static void suggest_flag(const struct destination *destination, struct buffer *o
 {
     const struct hostname *host = &destination->host;
     bool is_ipv6 = host->is_address && !address_is_v4(&host->address);
-    bool implies_http = destination->port == HTTP_PORT;
+    enum protocol implied = destination->port == HTTP_PORT ? PROTOCOL_HTTP : PROTOCOL_HTTPS;
 
     /* A shell would take the brackets for a pattern. */
     buffer_format(out, "add --allow %s", is_ipv6 ? "'" : "");
-    if (implies_http != (destination->protocol == PROTOCOL_HTTP))
+    if (destination->protocol != implied)
         buffer_format(out, "%s://", protocol_words[destination->protocol]);
     buffer_format(out, "%s%s%s", is_ipv6 ? "[" : "", host->text, is_ipv6 ? "]" : "");
     if (destination->port != HTTPS_PORT || destination->protocol != PROTOCOL_HTTPS)
@@ -112,6 +111,18 @@ static void suggest_address(const struct denial *denial, struct buffer *out)
     }
 }
 
+enum protocol protocol_guess(uint8_t number, uint16_t port)
+{
+    static const uint16_t secure_ports[] = {HTTPS_PORT, 4443, 6443, 8443, 9443};
+    static const uint16_t plain_ports[] = {HTTP_PORT, 3000, 8000, 8080};
+
+    if (number == IPPROTO_UDP)
+        return PROTOCOL_UDP;
+    if (ports_contain(secure_ports, ARRAY_SIZE(secure_ports), port))
+        return PROTOCOL_HTTPS;
+    return ports_contain(plain_ports, ARRAY_SIZE(plain_ports), port) ? PROTOCOL_HTTP : PROTOCOL_TCP;
+}
+
 void policy_hint(const struct denial *denial, struct buffer *out)
 {
     const struct destination *destination = denial->destination;
@@ -126,12 +137,15 @@ void policy_hint(const struct denial *denial, struct buffer *out)
         suggest_flag(destination, out);
         break;
     case REASON_PROTOCOL_NOT_ALLOWED:
-        /* Without a rule it was UDP or the like, which no entry can allow. */
+        /* UDP to port 443 is a try at HTTP/3, and the client falls back to what can be judged. */
         if (has_rule)
-            buffer_format(out, "use %s://, or set `protocol: %s` in %s",
-                          protocol_words[destination->protocol == PROTOCOL_HTTP ? PROTOCOL_HTTPS
-                                                                                : PROTOCOL_HTTP],
-                          protocol_words[destination->protocol], denial->rule);
+            buffer_format(out, "use the protocol of %s, or set `protocol: %s` there", denial->rule,
+                          protocol_words[destination->protocol]);
+        else if (destination->protocol == PROTOCOL_UDP && destination->port != HTTPS_PORT)
+            suggest_flag(destination, out);
+        break;
+    case REASON_GRANT_EXPIRED:
+        buffer_format(out, "have the client look the name up again");
         break;
     case REASON_NO_RULE_MATCHED:
         suggest_rule(denial, out);

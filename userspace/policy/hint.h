@@ -17,3 +17,6 @@ struct denial {
  * rule could. The text never holds the query.
  */
 void policy_hint(const struct denial *denial, struct buffer *out);
+
+/* For the hint on a refused packet: what a client probably speaks on this IPPROTO_* and port. */
+enum protocol protocol_guess(uint8_t number, uint16_t port);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "userspace/base/table.h"
+#include "userspace/policy/judge.h"
 #include "userspace/policy/ports.h"
 #include "userspace/policy/storage.h"
 
@@ -37,6 +38,8 @@ int host_index_add(struct policy *policy, const struct egress_entry *entry)
 
     *link = (struct entry_link){entry, pattern->entries};
     pattern->entries = link;
+    if (entry->is_cidr)
+        policy->storage->has_prefix[entry->range->prefix] = true;
     return 0;
 }
 
@@ -63,28 +66,51 @@ static void add_match(const struct policy *policy, const char *stars, const char
         matches->lists[matches->count++] = list;
 }
 
+static void match_ranges(const struct policy *policy, const struct address *address,
+                         struct host_matches *matches)
+{
+    int shortest = address_is_v4(address) ? ADDRESS_MAPPED_BITS : 0;
+
+    for (int prefix = ADDRESS_BITS; prefix >= shortest; prefix--) {
+        if (!policy->storage->has_prefix[prefix])
+            continue;
+
+        struct address_range range = address_range_around(address, (unsigned)prefix);
+        struct address_text text = address_range_format(&range);
+        add_match(policy, "", text.text, matches);
+    }
+}
+
 void host_index_match(const struct policy *policy, const char *host, struct host_matches *matches)
 {
     const char *suffix = strchr(host, '.');
+    struct address address;
 
     matches->count = 0;
     if (strcmp(host, HOSTNAME_INTERNAL) == 0)
         return;
 
-    /* No wildcard ends in a number, so none can match an address. */
     if (host[0] != '*')
         add_match(policy, "", host, matches);
+    if (address_parse(slice_of(host), &address)) {
+        if (!address_is_gateways(&address))
+            match_ranges(policy, &address, matches);
+        return;
+    }
+
     if (suffix && strncmp(host, "**", 2) != 0)
         add_match(policy, "*", suffix, matches);
     for (; suffix; suffix = strchr(suffix + 1, '.'))
         add_match(policy, "**", suffix, matches);
 }
 
-const struct egress_entry *host_matches_select(const struct host_matches *matches, uint16_t port)
+const struct egress_entry *host_matches_select(const struct host_matches *matches, uint16_t port,
+                                               enum protocol protocol)
 {
     for (size_t i = 0; i < matches->count; i++) {
         for (const struct entry_link *link = matches->lists[i]; link; link = link->next) {
-            if (entry_covers_port(link->entry, port))
+            if (entry_covers_port(link->entry, port) &&
+                entry_covers_transport(link->entry, protocol))
                 return link->entry;
         }
     }

@@ -16,7 +16,7 @@ static struct verdict decide(enum reason reason, const struct egress_entry *entr
 static bool allows_some_port(const struct host_matches *matches, const struct egress_entry *entry)
 {
     for (size_t i = 0; entry->action == ACTION_ALLOW && i < entry->port_count; i++) {
-        if (host_matches_select(matches, entry->ports[i]) == entry)
+        if (host_matches_select(matches, entry->ports[i], entry->protocol) == entry)
             return true;
     }
     return false;
@@ -57,7 +57,8 @@ struct verdict policy_judge_destination(const struct policy *policy,
     struct host_matches matches;
 
     host_index_match(policy, destination->host.text, &matches);
-    const struct egress_entry *entry = host_matches_select(&matches, destination->port);
+    const struct egress_entry *entry =
+        host_matches_select(&matches, destination->port, destination->protocol);
     if (!entry) {
         bool is_known = find_allowing(&matches, NULL, false) != NULL;
 
@@ -105,6 +106,8 @@ bool policy_permits_address(const struct egress_entry *entry, const struct addre
 {
     if (!is_node_address && !address_internal_class(address))
         return true;
+    if (entry->is_cidr && address_range_is_internal(entry->range))
+        return address_range_contains(entry->range, address);
 
     for (size_t i = 0; i < entry->address_count; i++) {
         if (address_range_contains(&entry->addresses[i], address))
@@ -120,6 +123,79 @@ bool policy_permits_answer(const struct policy *policy, const struct hostname *n
 
     host_index_match(policy, name->text, &matches);
     return find_allowing(&matches, address, is_node_address) != NULL;
+}
+
+struct verdict policy_judge_address(const struct policy *policy, const struct egress_entry *entry,
+                                    const struct address *address, uint16_t port,
+                                    bool is_node_address)
+{
+    struct address_text text = address_format(address);
+    struct host_matches matches;
+
+    host_index_match(policy, text.text, &matches);
+    const struct egress_entry *range = host_matches_select(&matches, port, entry->protocol);
+    if (range && range->action == ACTION_DENY)
+        return decide(REASON_DENIED_BY_RULE, range);
+    if (range && protocol_is_raw(entry->protocol) && !protocol_is_raw(range->protocol))
+        return decide(REASON_PROTOCOL_NOT_ALLOWED, range);
+
+    bool is_permitted = policy_permits_address(entry, address, is_node_address);
+    return decide(is_permitted ? REASON_ALLOWED : REASON_INTERNAL_ADDRESS, entry);
+}
+
+static void add_raw_ports(const struct host_matches *matches, const struct egress_entry *entry,
+                          struct raw_ports *out)
+{
+    if (entry->action != ACTION_ALLOW || !protocol_is_raw(entry->protocol))
+        return;
+
+    for (size_t i = 0; i < entry->port_count; i++) {
+        if (host_matches_select(matches, entry->ports[i], entry->protocol) == entry)
+            out->items[out->count++] = (struct raw_port){entry, entry->ports[i]};
+    }
+}
+
+void policy_find_raw_ports(const struct policy *policy, const struct hostname *name,
+                           struct raw_ports *out)
+{
+    struct host_matches matches;
+
+    out->count = 0;
+    host_index_match(policy, name->text, &matches);
+    for (size_t i = 0; i < matches.count; i++) {
+        for (const struct entry_link *link = matches.lists[i]; link; link = link->next)
+            add_raw_ports(&matches, link->entry, out);
+    }
+}
+
+bool policy_name_is_contested(const struct policy *policy, const struct hostname *name)
+{
+    const struct port_set *relayed = &policy->storage->spoken[PROTOCOL_TCP];
+    struct host_matches matches;
+    struct raw_ports own;
+
+    policy_find_raw_ports(policy, name, &own);
+    host_index_match(policy, name->text, &matches);
+    for (size_t i = 0; own.count == 0 && i < relayed->count; i++) {
+        const struct egress_entry *entry =
+            host_matches_select(&matches, relayed->ports[i], PROTOCOL_TCP);
+
+        if (entry && entry->action == ACTION_ALLOW)
+            return true;
+    }
+    return false;
+}
+
+bool entry_covers_transport(const struct egress_entry *entry, enum protocol protocol)
+{
+    return (entry->action == ACTION_DENY && !protocol_is_raw(entry->protocol)) ||
+           protocol_number(entry->protocol) == protocol_number(protocol);
+}
+
+bool policy_port_is_inspected(const struct policy *policy, uint16_t port)
+{
+    return policy_port_speaks(policy, port, PROTOCOL_HTTPS) ||
+           policy_port_speaks(policy, port, PROTOCOL_HTTP);
 }
 
 bool policy_port_speaks(const struct policy *policy, uint16_t port, enum protocol protocol)

@@ -9,6 +9,9 @@
 /* The rule that decides when no entry does. */
 #define RULE_DEFAULT "default"
 
+/* An entry's id, from its index. */
+#define ENTRY_ID_FORMAT "egress[%zu]"
+
 /* Where a connection or a request is going. */
 struct destination {
     struct hostname host;
@@ -34,6 +37,15 @@ struct verdict {
     const char *rule;                 /* an id that lives as long as the policy; never NULL */
 };
 
+/* The ports of one name that raw entries allow. */
+struct raw_ports {
+    struct raw_port {
+        const struct egress_entry *entry;
+        uint16_t port;
+    } items[2 * POLICY_MAX_PORTS];
+    size_t count;
+};
+
 /* May the sandbox look this name up? Yes if some port of it could be allowed. */
 struct verdict policy_judge_name(const struct policy *policy, const struct hostname *name);
 
@@ -49,7 +61,8 @@ struct verdict policy_judge(const struct policy *policy, const struct operation 
 
 /*
  * May the proxy dial this address for the entry? A public one, yes; an internal one, or one that
- * the caller found to be the node's own, only if the entry's `addresses` lists it.
+ * the caller found to be the node's own, only if the entry's `addresses` lists it or its `cidr`
+ * is wholly internal.
  */
 bool policy_permits_address(const struct egress_entry *entry, const struct address *address,
                             bool is_node_address);
@@ -57,6 +70,26 @@ bool policy_permits_address(const struct egress_entry *entry, const struct addre
 /* As above, for a name: true if any entry that allows some port of the name permits it. */
 bool policy_permits_answer(const struct policy *policy, const struct hostname *name,
                            const struct address *address, bool is_node_address);
+
+/*
+ * The verdict on dialling an address for an entry that has allowed the destination: the address
+ * must be permitted, and the longest range that covers it and the port must not deny.
+ */
+struct verdict policy_judge_address(const struct policy *policy, const struct egress_entry *entry,
+                                    const struct address *address, uint16_t port,
+                                    bool is_node_address);
+
+void policy_find_raw_ports(const struct policy *policy, const struct hostname *name,
+                           struct raw_ports *out);
+
+/* Has the name only HTTP entries, one of them on a port that is relayed for some other host? */
+bool policy_name_is_contested(const struct policy *policy, const struct hostname *name);
+
+/* HTTPS, HTTP and `tcp` are one transport, and `udp` is the other. */
+bool entry_covers_transport(const struct egress_entry *entry, enum protocol protocol);
+
+/* Does the policy use this port for HTTPS or HTTP, on any host? */
+bool policy_port_is_inspected(const struct policy *policy, uint16_t port);
 
 /* Does the policy use this port for that protocol, on any host? */
 bool policy_port_speaks(const struct policy *policy, uint16_t port, enum protocol protocol);

@@ -12,7 +12,7 @@ static const struct {
 } homes[] = {
     {WORDS("version", "egress", "credentials", "files", "limits", "waive"),
      "it belongs at the top level, unindented"},
-    {WORDS("host", "protocol", "ports", "addresses", "action", "credential", "http"),
+    {WORDS("host", "cidr", "protocol", "ports", "addresses", "action", "credential", "http"),
      "it belongs in an entry of `egress`, in line with `host`"},
     {WORDS("allow", "deny", "name"), "it belongs in a rule under an entry's `http`"},
     {WORDS("from", "placeholder", "header", "value", "absent", "foreign"),

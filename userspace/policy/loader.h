@@ -20,7 +20,9 @@ struct loader {
     size_t flag_count;
     json_t *rule_names;
     size_t rule_comparisons;
-    struct port_set ports; /* of every entry so far */
+    struct port_set ports;       /* of every entry so far */
+    struct port_set ruled_ports; /* of those with `http` rules */
+    size_t range_ports;
 };
 
 /* One key of a mapping. Its value is never the empty string. */

@@ -12,6 +12,7 @@
 #define POLICY_MAX_PORTS 1024 /* distinct ones, over all entries */
 #define POLICY_MAX_CREDENTIALS 64
 #define POLICY_MAX_ENTRIES 20000
+#define POLICY_MAX_RANGE_PORTS 65536 /* pairs of a port and a `cidr` or literal address */
 #define POLICY_MAX_WARNINGS 32
 #define PLACEHOLDER_MAX_SIZE 512
 
@@ -23,7 +24,21 @@ enum action {
 enum protocol {
     PROTOCOL_HTTPS,
     PROTOCOL_HTTP,
+    PROTOCOL_TCP,
+    PROTOCOL_UDP,
 };
+
+/* Is it relayed without being read? */
+static inline bool protocol_is_raw(enum protocol protocol)
+{
+    return protocol == PROTOCOL_TCP || protocol == PROTOCOL_UDP;
+}
+
+/* The IPPROTO_* that carries it. */
+static inline uint8_t protocol_number(enum protocol protocol)
+{
+    return protocol == PROTOCOL_UDP ? IPPROTO_UDP : IPPROTO_TCP;
+}
 
 enum secret_source {
     SOURCE_ENV,
@@ -54,8 +69,10 @@ struct http_rule;
 /* One item of `egress`. */
 struct egress_entry {
     const char *id;   /* for events */
-    const char *host; /* canonical, perhaps after "*." or "**." */
-    enum protocol protocol;
+    const char *host; /* canonical, perhaps after "*." or "**."; or the text of a `cidr` */
+    const struct address_range *range; /* of a `cidr` or a literal address; NULL for a name */
+    bool is_cidr;
+    enum protocol protocol; /* one that denies covers every protocol, unless this is raw */
     enum action action;
     const uint16_t *ports; /* sorted; none for an entry that denies every port */
     size_t port_count;

@@ -26,12 +26,23 @@ static int check_host(struct loader *loader, const json_t *value, const struct e
         return 0;
     if (host->is_address && !endpoint->has_scheme)
         return loader_fail(loader, value,
-                           "a host is one address, without a range or a path; this version of "
-                           "keyweir does not know `cidr`");
+                           "a host is one address, without a range or a path; for a range, use "
+                           "`cidr` in a policy file");
     return loader_fail(loader, value,
                        "a host has no path or query; write only %s, and limit paths with `http` "
                        "rules in a policy file",
                        QUOTE(endpoint->pattern));
+}
+
+static int keep_range(struct loader *loader, struct address_range range, struct egress_entry *entry)
+{
+    struct address_range *kept = policy_allocate(loader->policy, 1, sizeof(*kept));
+    if (!kept)
+        return -ENOMEM;
+
+    *kept = range;
+    entry->range = kept;
+    return 0;
 }
 
 static int read_host(struct loader *loader, const json_t *value, void *target)
@@ -48,12 +59,44 @@ static int read_host(struct loader *loader, const json_t *value, void *target)
         return -EINVAL;
     }
 
+    const struct hostname *host = &draft->endpoint.host;
     int err = check_host(loader, value, &draft->endpoint);
+    if (err == 0 && host->is_address)
+        err = keep_range(loader, address_range_around(&host->address, ADDRESS_BITS), &draft->entry);
     if (err < 0)
         return err;
 
     draft->entry.protocol = draft->endpoint.protocol;
     return loader_keep(loader, slice_of(draft->endpoint.pattern), &draft->entry.host);
+}
+
+static int read_cidr(struct loader *loader, const json_t *value, void *target)
+{
+    struct egress_entry *entry = &((struct entry_draft *)target)->entry;
+    struct slice rest = slice_of(json_string_value(value));
+    struct address_range range;
+    struct address written;
+    struct slice first;
+
+    if (entry->host)
+        return loader_fail_key(loader, value,
+                               "an entry has a `host` or a `cidr`, not both; to let a name resolve "
+                               "to internal addresses, use `addresses`");
+    if (!address_range_parse(rest, &range))
+        return loader_fail(loader, value,
+                           "`cidr` takes one range, like 192.0.2.0/24 or \"2001:db8::/32\"");
+
+    struct address_text text = address_range_format(&range);
+    slice_cut(&rest, '/', &first);
+    if (!address_parse(first, &written) || !address_equal(&written, &range.first))
+        return loader_fail(loader, value,
+                           "the address has bits past its prefix; write %s for the whole range, or "
+                           "the address alone",
+                           text.text);
+
+    entry->is_cidr = true;
+    return keep_range(loader, range, entry)
+               ?: loader_keep(loader, slice_of(text.text), &entry->host);
 }
 
 static int read_action(struct loader *loader, const json_t *value, void *target)
@@ -73,17 +116,17 @@ static int read_protocol(struct loader *loader, const json_t *value, void *targe
 {
     struct entry_draft *draft = target;
 
-    int protocol =
-        loader_read_word(loader, value, "protocol", protocol_words, WORDS("tls", "tcp", "udp"));
+    int protocol = loader_read_word(loader, value, "protocol", protocol_words, WORDS("tls"));
     if (protocol < 0)
         return protocol;
 
     if (draft->endpoint.has_scheme && protocol != (int)draft->endpoint.protocol)
         return loader_fail(loader, value, "`protocol` contradicts the host's %s://; remove one",
                            protocol_words[draft->endpoint.protocol]);
-    if (draft->entry.action == ACTION_DENY)
+    if (draft->entry.action == ACTION_DENY && !protocol_is_raw(protocol))
         loader_warn(loader, value,
-                    "an entry that denies covers both protocols; narrow it with `ports`");
+                    "an entry that denies covers every protocol; narrow it with `ports`, or to "
+                    "`tcp` or `udp`");
 
     draft->entry.protocol = protocol;
     return 0;
@@ -188,11 +231,16 @@ static int read_addresses(struct loader *loader, const json_t *value, void *targ
 int lend_credential(struct loader *loader, const json_t *node, struct egress_entry *entry,
                     const struct credential *credential)
 {
+    if (protocol_is_raw(entry->protocol))
+        return loader_fail(loader, node,
+                           "a credential is never lent over `%s`, which is relayed unread; use "
+                           "HTTPS, or remove the credential",
+                           protocol_words[entry->protocol]);
     if (entry->protocol == PROTOCOL_HTTP)
         return loader_fail(loader, node,
                            "a credential is never lent over plain HTTP, where nothing verifies %s; "
                            "use HTTPS, or remove the credential",
-                           entry->host);
+                           entry->host ? entry->host : "the host");
 
     entry->credential = credential;
     return 0;
@@ -227,7 +275,14 @@ static int read_credential_name(struct loader *loader, const json_t *value, void
 
 static int read_http(struct loader *loader, const json_t *value, void *target)
 {
-    return read_http_rules(loader, value, &((struct entry_draft *)target)->entry);
+    struct egress_entry *entry = &((struct entry_draft *)target)->entry;
+
+    if (protocol_is_raw(entry->protocol))
+        return loader_fail_key(loader, value,
+                               "`%s` is relayed unread, so `http` rules would have no effect; "
+                               "remove them, or use `protocol: https`",
+                               protocol_words[entry->protocol]);
+    return read_http_rules(loader, value, entry);
 }
 
 static const struct mapping entry_mapping = {
@@ -235,7 +290,8 @@ static const struct mapping entry_mapping = {
     .example = "- host: api.example.com",
     .fields =
         {
-            {"host", read_host, .required = true},
+            {"host", read_host},
+            {"cidr", read_cidr},
             {"action", read_action},
             {"protocol", read_protocol},
             {"ports", read_ports},
@@ -243,8 +299,8 @@ static const struct mapping entry_mapping = {
             {"credential", read_credential_name},
             {"http", read_http},
         },
-    .later_keys = WORDS("cidr", "direct", "reads", "sink", "by", "not_under", "endpoints",
-                        "graphql", "git", "mcp", "a2a", "mirror", "preset", "rate", "approver"),
+    .later_keys = WORDS("direct", "reads", "sink", "by", "not_under", "endpoints", "graphql", "git",
+                        "mcp", "a2a", "mirror", "preset", "rate", "approver"),
 };
 
 static int check_denial(struct loader *loader, const json_t *node)
@@ -261,6 +317,41 @@ static int check_denial(struct loader *loader, const json_t *node)
     return 0;
 }
 
+/* A packet to these never leaves the sandbox, or never passes the kernel. */
+static int check_reach(struct loader *loader, const json_t *node, const struct egress_entry *entry)
+{
+    const struct address_range *range = entry->range;
+    bool is_narrow = range && address_range_is_internal(range);
+
+    if (strcmp(entry->host, "localhost") == 0 || (is_narrow && address_is_loopback(&range->first)))
+        return loader_fail(loader, node,
+                           "in a sandbox %s is the sandbox itself; for a service on the node's "
+                           "loopback, allow a DNS name that resolves to it, with `addresses: "
+                           "[127.0.0.1]`",
+                           entry->host);
+    if (is_narrow && (address_is_unroutable(&range->first) || address_is_gateways(&range->first)))
+        return loader_fail(loader, node,
+                           "%s is multicast or reserved, and is never relayed; remove it",
+                           entry->host);
+    return 0;
+}
+
+static int check_raw(struct loader *loader, const json_t *node, const struct egress_entry *entry)
+{
+    const char *word = protocol_words[entry->protocol];
+
+    if (!protocol_is_raw(entry->protocol))
+        return loader_fail(loader, node,
+                           "a `cidr` is relayed unread; add `protocol: tcp` or `protocol: udp`");
+    if (entry->port_count == 0 && loader->flag)
+        return loader_fail(loader, node, "%s has no default port; write %s://HOST:PORT", word,
+                           word);
+    if (entry->port_count == 0)
+        return loader_fail(loader, node, "`%s` has no default port; add `ports`, as in [5432]",
+                           word);
+    return check_reach(loader, node, entry);
+}
+
 static int check_permission(struct loader *loader, const json_t *node,
                             const struct entry_draft *draft)
 {
@@ -268,6 +359,11 @@ static int check_permission(struct loader *loader, const json_t *node,
     const struct hostname *host = &draft->endpoint.host;
     const json_t *ports = json_object_get(node, "ports");
     const json_t *host_node = json_object_get(node, "host");
+
+    int err =
+        entry->is_cidr || protocol_is_raw(entry->protocol) ? check_raw(loader, node, entry) : 0;
+    if (err < 0)
+        return err;
 
     if (entry_covers_port(entry, DNS_PORT))
         return loader_fail(loader, ports ? ports : host_node,
@@ -293,8 +389,9 @@ static int check_permission(struct loader *loader, const json_t *node,
 static int imply_port(struct loader *loader, struct entry_draft *draft)
 {
     struct egress_entry *entry = &draft->entry;
+    bool has_default = entry->action == ACTION_ALLOW && !protocol_is_raw(entry->protocol);
 
-    if (entry->port_count > 0 || (entry->action == ACTION_DENY && !draft->endpoint.port))
+    if (entry->port_count > 0 || (!has_default && !draft->endpoint.port))
         return 0;
 
     uint16_t *port = policy_allocate(loader->policy, 1, sizeof(*port));
@@ -311,11 +408,14 @@ int read_entry(struct loader *loader, const json_t *node, struct entry_draft *dr
 {
     *draft = (struct entry_draft){.entry.action = ACTION_ALLOW};
     draft->entry.id =
-        policy_keep_format(loader->policy, "egress[%zu]", loader->policy->entry_count);
+        policy_keep_format(loader->policy, ENTRY_ID_FORMAT, loader->policy->entry_count);
     if (!draft->entry.id)
         return -ENOMEM;
 
     int err = loader_read_mapping(loader, node, &entry_mapping, draft);
+    if (err == 0 && !draft->entry.host)
+        err = loader_fail(loader, node, "%s has no `host` or `cidr`; add one, as in `%s`",
+                          entry_mapping.what, entry_mapping.example);
     if (err == 0)
         err = imply_port(loader, draft);
     if (err < 0)

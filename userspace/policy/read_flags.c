@@ -3,6 +3,7 @@
 
 #include "userspace/policy/address_class.h"
 #include "userspace/policy/host_index.h"
+#include "userspace/policy/judge.h"
 #include "userspace/policy/read.h"
 
 #define FLAG_NAME_SIZE 512
@@ -66,7 +67,7 @@ static const struct egress_entry *find_current(const struct policy *policy,
     struct host_matches matches;
 
     host_index_match(policy, entry->host, &matches);
-    return host_matches_select(&matches, entry->ports[0]);
+    return host_matches_select(&matches, entry->ports[0], entry->protocol);
 }
 
 static int refuse_override(struct flags *flags, const struct egress_entry *current,
@@ -92,7 +93,7 @@ static int check_takeover(struct flags *flags, const struct egress_entry *curren
     if (current->action == ACTION_DENY)
         return refuse_override(flags, current, "denies it");
     if (current->protocol != entry->protocol)
-        return refuse_override(flags, current, "uses the other protocol");
+        return refuse_override(flags, current, "uses another protocol");
     if (current->has_http_rules)
         return refuse_override(flags, current, "limits it with `http` rules");
     if (entry->credential && current->credential && current->credential != entry->credential)
@@ -115,7 +116,10 @@ static int read_allow(struct flags *flags, const char *host)
     if (err < 0)
         return err;
 
-    bool is_allowed = current && current->protocol == draft.entry.protocol;
+    /* A wide `cidr` does not open an internal address, as the flag does. */
+    bool is_allowed =
+        current && current->protocol == draft.entry.protocol &&
+        (!current->is_cidr || policy_permits_address(current, &draft.endpoint.host.address, false));
     return is_allowed ? 0 : add_entry(loader, NULL, &draft.entry);
 }
 
@@ -156,11 +160,14 @@ static int find_meant(struct flags *flags, const struct entry_draft *draft,
 
     for (const struct entry_link *link = host_index_find(flags->loader->policy, draft->entry.host);
          link; link = link->next) {
+        if (!entry_covers_transport(link->entry, draft->entry.protocol))
+            continue;
         if (entry_covers_port(link->entry, draft->entry.ports[0])) {
             *meant = link->entry;
             return 0;
         }
-        if (is_from_file(flags, link->entry) && link->entry->action == ACTION_ALLOW) {
+        if (is_from_file(flags, link->entry) && link->entry->action == ACTION_ALLOW &&
+            !protocol_is_raw(link->entry->protocol)) {
             last = link->entry;
             count++;
         }
@@ -190,7 +197,7 @@ static int lend_to_existing(struct flags *flags, const struct egress_entry *mean
     if (entry->credential && entry->credential != credential)
         return refuse_override(flags, entry, "lends another credential");
     if (entry->protocol != draft->entry.protocol)
-        return refuse_override(flags, entry, "uses the other protocol");
+        return refuse_override(flags, entry, "uses another protocol");
     if (entry->credential)
         return 0;
     if (draft->endpoint.port && entry->port_count > 1)

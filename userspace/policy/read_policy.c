@@ -1,6 +1,7 @@
 #include <string.h>
 
 #include "userspace/policy/host_index.h"
+#include "userspace/policy/judge.h"
 #include "userspace/policy/ports.h"
 #include "userspace/policy/read.h"
 
@@ -41,6 +42,10 @@ static int read_credentials(struct loader *loader, const json_t *value, void *ta
 
 static bool entries_share_port(const struct egress_entry *left, const struct egress_entry *right)
 {
+    if (!entry_covers_transport(left, right->protocol) &&
+        !entry_covers_transport(right, left->protocol))
+        return false;
+
     for (size_t i = 0; i < left->port_count; i++) {
         if (entry_covers_port(right, left->ports[i]))
             return true;
@@ -67,6 +72,33 @@ static int add_ports(struct loader *loader, const json_t *node, const struct egr
     return 0;
 }
 
+/* Names share addresses, and HTTP/3 is UDP. Whichever of the two entries is second is warned of. */
+static void warn_of_way_round(struct loader *loader, const json_t *node,
+                              const struct egress_entry *entry)
+{
+    struct port_set *ruled = &loader->ruled_ports;
+    uint16_t shared = 0;
+
+    for (size_t i = 0; entry->action == ACTION_ALLOW && i < entry->port_count; i++) {
+        uint16_t port = entry->ports[i];
+        bool is_relayed = policy_port_speaks(loader->policy, port, PROTOCOL_TCP) ||
+                          policy_port_speaks(loader->policy, port, PROTOCOL_UDP);
+        bool was_ruled = ports_contain(ruled->ports, ruled->count, port);
+
+        if (entry->has_http_rules)
+            ports_add(ruled->ports, &ruled->count, POLICY_MAX_PORTS, port);
+        if (protocol_is_raw(entry->protocol) ? was_ruled
+                                             : entry->has_http_rules && is_relayed && !was_ruled)
+            shared = port;
+    }
+
+    if (shared)
+        loader_warn(loader, node,
+                    "port %u has both `http` rules and a raw entry; the rules do not bind what is "
+                    "relayed, so check that the raw entry cannot reach the same server",
+                    shared);
+}
+
 int add_entry(struct loader *loader, const json_t *node, const struct egress_entry *entry)
 {
     struct policy *policy = loader->policy;
@@ -83,9 +115,18 @@ int add_entry(struct loader *loader, const json_t *node, const struct egress_ent
                                entry->host, link->entry->id);
     }
 
+    if (entry->range)
+        loader->range_ports += entry->port_count > 0 ? entry->port_count : 1;
+    if (loader->range_ports > POLICY_MAX_RANGE_PORTS)
+        return loader_fail(loader, node,
+                           "more than %d pairs of a port and a `cidr` or address; use wider ranges",
+                           POLICY_MAX_RANGE_PORTS);
+
     int err = add_ports(loader, node, entry);
     if (err < 0)
         return err;
+
+    warn_of_way_round(loader, node, entry);
 
     struct egress_entry *slot = &policy->storage->entries[policy->entry_count++];
     *slot = *entry;

@@ -3,7 +3,7 @@
 
 #include "userspace/policy/policy.h"
 
-#define PROTOCOL_COUNT (PROTOCOL_HTTP + 1)
+#define PROTOCOL_COUNT (PROTOCOL_UDP + 1)
 
 struct block;
 struct host_pattern;
@@ -15,7 +15,8 @@ struct port_set {
 
 struct policy_storage {
     struct block *blocks;
-    struct host_pattern *patterns; /* see host_index.h */
+    struct host_pattern *patterns;     /* see host_index.h */
+    bool has_prefix[ADDRESS_BITS + 1]; /* the lengths that some `cidr` has */
     struct egress_entry *entries;
     struct credential credentials[POLICY_MAX_CREDENTIALS];
     uint16_t ports[POLICY_MAX_PORTS];

@@ -9,7 +9,13 @@
 #define LETTERS_PER_SLIP 4
 
 const char *const action_words[] = {[ACTION_ALLOW] = "allow", [ACTION_DENY] = "deny", NULL};
-const char *const protocol_words[] = {[PROTOCOL_HTTPS] = "https", [PROTOCOL_HTTP] = "http", NULL};
+const char *const protocol_words[] = {
+    [PROTOCOL_HTTPS] = "https",
+    [PROTOCOL_HTTP] = "http",
+    [PROTOCOL_TCP] = "tcp",
+    [PROTOCOL_UDP] = "udp",
+    NULL,
+};
 const char *const source_words[] = {[SOURCE_ENV] = "env", [SOURCE_FILE] = "file", NULL};
 const char *const absent_words[] = {[false] = "skip", [true] = "inject", NULL};
 const char *const foreign_words[] = {

@@ -1,101 +1,20 @@
-/* The tc programs, through BPF_PROG_TEST_RUN. It attaches nothing, and no frame goes anywhere. */
-#include <bpf/bpf.h>
-#include <bpf/libbpf.h>
-#include <criterion/criterion.h>
+/* The tc programs' handling of frames and flows. */
 #include <linux/pkt_cls.h>
 #include <string.h>
 
-#include "tests/unit/bpf/frame.h"
-#include "userspace/agent/datapath.h"
-#include "userspace/agent/link.h"
+#include "tests/unit/bpf/bench.h"
 
-#define SANDBOX 7
-#define NEIGHBOUR 8
-#define GATEWAY_INDEX 99
-
-static const struct family {
-    const char *guest;
-    const char *origin;
-    const char *alias;
-} families[] = {
-    {"203.0.113.2", "198.51.100.7", "240.0.0.7"},
-    {"2001:db8:1::2", "2001:db8::7", "100::7"},
-};
-
-#define FOR_EACH_FAMILY(family) \
-    for (const struct family *family = families; family < families + ARRAY_SIZE(families); family++)
-
-static const uint16_t ports[] = {443};
-
-/* A test run's packet arrives on the loopback interface. */
-static const struct datapath_entry entry = {SANDBOX, LOOPBACK_INDEX, ports, ARRAY_SIZE(ports)};
-
-static struct programs *programs;
-static struct ring_buffer *ring;
-static struct denial_record last_denial;
-
-static int keep_denial(void *context, void *record, size_t size)
+static void start(void)
 {
-    cr_assert_eq(size, sizeof(last_denial));
-    memcpy(&last_denial, record, size);
-    return 0;
+    bench_start("version: 1\negress: [{host: api.test}]");
 }
 
-static void load(void)
-{
-    struct diag diag;
-
-    if (geteuid() != 0) {
-        cr_assert_null(getenv("CI"), "loading BPF needs root");
-        cr_skip_test("loading BPF needs root");
-    }
-
-    cr_assert_eq(programs_load(2, &programs, &diag), 0, "%s", diag.text);
-    cr_assert_eq(datapath_add(programs, &entry), 0);
-    cr_assert_eq(bpf_map_update_elem(programs_map(programs, "gateway_link"), &(uint32_t){0},
-                                     &(uint32_t){GATEWAY_INDEX}, BPF_ANY),
-                 0);
-    ring = ring_buffer__new(programs_map(programs, "records"), keep_denial, NULL, NULL);
-    cr_assert_not_null(ring);
-}
-
-static void unload(void)
-{
-    ring_buffer__free(ring);
-    programs_free(programs);
-}
-
-TestSuite(datapath, .init = load, .fini = unload);
-
-static int run_from(const char *program, struct frame *frame, uint32_t came_from)
-{
-    struct __sk_buff context = {.ingress_ifindex = came_from};
-    struct frame input = *frame;
-    LIBBPF_OPTS(bpf_test_run_opts, test, .data_in = input.bytes, .data_size_in = input.size,
-                .data_out = frame->bytes, .data_size_out = sizeof(frame->bytes), .ctx_in = &context,
-                .ctx_size_in = sizeof(context));
-
-    cr_assert_eq(bpf_prog_test_run_opts(programs_program(programs, program), &test), 0);
-    frame->size = test.data_size_out;
-    return (int)test.retval;
-}
-
-static int send_out(struct frame *frame)
-{
-    return run_from("from_sandbox", frame, 0);
-}
+TestSuite(datapath, .init = start, .fini = bench_stop);
 
 static struct frame syn(const struct family *family, uint16_t port)
 {
     return frame_build(
         &(struct segment){family->guest, family->origin, IPPROTO_TCP, 40000, port, TH_SYN, 1000});
-}
-
-static void assert_denied(enum reason reason)
-{
-    cr_assert_eq(ring_buffer__consume(ring), 1);
-    cr_assert_eq(last_denial.header.sandbox, SANDBOX);
-    cr_assert_eq(last_denial.reason, reason);
 }
 
 static void assert_reset(struct frame *frame, const struct family *family)
@@ -280,11 +199,13 @@ Test(datapath, a_reused_interface_inherits_neither_ports_nor_flows)
     struct frame opened = syn(families, 443);
     cr_assert_eq(send_out(&opened), TC_ACT_REDIRECT);
 
+    AUTO(policy) struct policy *nothing = load("version: 1");
+    struct datapath_entry neighbour = {{NEIGHBOUR}, entry.ifindex, nothing};
     datapath_close(programs, &entry);
     struct frame frame = syn(families, 443);
     cr_assert_eq(send_out(&frame), TC_ACT_SHOT, "an interface with no row is closed");
 
-    cr_assert_eq(datapath_add(programs, &(struct datapath_entry){NEIGHBOUR, LOOPBACK_INDEX}), 0);
+    cr_assert_eq(datapath_add(programs, &neighbour), 0);
     assert_reset(&frame, families);
     frame = frame_build(
         &(struct segment){families->guest, families->origin, IPPROTO_TCP, 40000, 443, TH_ACK});
@@ -309,9 +230,9 @@ Test(datapath, a_sandbox_past_its_flow_quota_is_refused)
     struct frame too_many = syn(&families[1], 443);
 
     state.flows = SANDBOX_MAX_FLOWS - 1;
-    cr_assert_eq(
-        bpf_map_update_elem(programs_map(programs, "sandboxes"), &entry.sandbox, &state, BPF_EXIST),
-        0);
+    cr_assert_eq(bpf_map_update_elem(programs_map(programs, "sandboxes"), &entry.rules.sandbox,
+                                     &state, BPF_EXIST),
+                 0);
 
     cr_assert_eq(send_out(&last), TC_ACT_REDIRECT);
     cr_assert_eq(ring_buffer__consume(ring), 0);

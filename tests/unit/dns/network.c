@@ -92,15 +92,21 @@ struct sockaddr_in6 socket_address(const char *address, uint16_t port)
     return result;
 }
 
+int gateway_unbound_socket(int family, int type, int protocol)
+{
+    cr_assert_eq(setns(gateway, CLONE_NEWNET), 0);
+    int fd = socket(family, type | SOCK_CLOEXEC, protocol);
+    cr_assert_geq(fd, 0);
+    cr_assert_eq(setns(node, CLONE_NEWNET), 0);
+
+    return fd;
+}
+
 int gateway_socket(int type, const char *address, uint16_t port)
 {
     struct sockaddr_in6 local = socket_address(address, port);
+    int fd = gateway_unbound_socket(AF_INET6, type, 0);
     int on = 1;
-
-    cr_assert_eq(setns(gateway, CLONE_NEWNET), 0);
-    int fd = socket(AF_INET6, type | SOCK_CLOEXEC, 0);
-    cr_assert_geq(fd, 0);
-    cr_assert_eq(setns(node, CLONE_NEWNET), 0);
 
     cr_assert_eq(setsockopt(fd, IPPROTO_IPV6, IPV6_TRANSPARENT, &on, sizeof(on)), 0);
     cr_assert_eq(setsockopt(fd, IPPROTO_IPV6, IPV6_RECVPKTINFO, &on, sizeof(on)), 0);

@@ -20,3 +20,4 @@ void network_configure(const char *commands);
 int gateway_socket(int type, const char *address, uint16_t port);
 
 struct sockaddr_in6 socket_address(const char *address, uint16_t port);
+int gateway_unbound_socket(int family, int type, int protocol);

@@ -38,7 +38,8 @@ static void add_sandbox(struct rig_sandbox *sandbox, uint32_t id)
 {
     sandbox->id = id;
     sandbox->recorder = recorder_new(rig.base, channel[0], id);
-    sandbox->client = dns_client_new(dns, id, policy, sandbox->recorder);
+    sandbox->grants = grants_new(rig.grants, (struct rule_set){id});
+    sandbox->client = dns_client_new(dns, id, policy, sandbox->recorder, sandbox->grants);
     sandbox->datagrams = rig_connect(sandbox, SOCK_DGRAM, ASKED_IPV4);
 }
 
@@ -53,6 +54,8 @@ void rig_start(void)
 
     flows = bpf_map_create(BPF_MAP_TYPE_HASH, "flows", sizeof(struct flow_key), sizeof(struct flow),
                            MAX_FLOWS, NULL);
+    rig.grants = bpf_map_create(BPF_MAP_TYPE_HASH, "grants", sizeof(struct grant_key),
+                                sizeof(uint64_t), 2 * SANDBOX_MAX_GRANTS, NULL);
     routes = routes_open();
     listener = gateway_socket(SOCK_STREAM, "::", DNS_PORT);
     cr_assert(flows >= 0 && routes && listen(listener, 1) == 0);
@@ -68,6 +71,7 @@ void rig_start(void)
 void rig_remove(struct rig_sandbox *sandbox)
 {
     dns_client_free(MOVE(sandbox->client));
+    grants_free(MOVE(sandbox->grants));
     recorder_free(MOVE(sandbox->recorder));
 }
 

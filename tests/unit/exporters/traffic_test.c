@@ -100,7 +100,7 @@ Test(export_traffic, a_refused_packet_names_the_host_that_this_sandbox_looked_up
     assert_value(events, "0.firewall_rule.uid", "default");
     cr_assert(strstr(desk_value(events, "0.unmapped.hint"), "db.test:8443"));
     assert_value(events, "1.dst_endpoint", "{\"ip\":\"198.51.100.10\",\"port\":123}");
-    assert_value(events, "1.unmapped.hint", "absent");
+    cr_assert(strstr(desk_value(events, "1.unmapped.hint"), "--allow udp://198.51.100.10:123"));
     cr_assert(desk_notice(0)->facts.from_kernel);
 }
 

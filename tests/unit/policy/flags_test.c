@@ -104,7 +104,7 @@ Test(policy_flags, never_override_the_file)
     assert_flags_refused(denying, WORDS("--allow", "*.test"), "denies it");
     assert_flags_refused(denying, WORDS("--secret", "T@**.a.test"), "denies it");
     assert_flags_refused(limiting, WORDS("--secret", "T@api.test"), "`http` rules");
-    assert_flags_refused(plain, WORDS("--allow", "api.test:8080"), "the other protocol");
+    assert_flags_refused(plain, WORDS("--allow", "api.test:8080"), "another protocol");
     assert_flags_refused(plain, WORDS("--secret", "T@api.test"), "T@http://api.test:8080");
     assert_flags_refused(plain, WORDS("--secret", "T@http://api.test:8080"), "other ports too");
     assert_flags_refused(plain, WORDS("--secret", "T@http://other.test"), "over plain HTTP");
@@ -112,7 +112,7 @@ Test(policy_flags, never_override_the_file)
 
 Test(policy_flags, a_mistake_names_the_flag_and_no_secret)
 {
-    assert_flags_refused(NULL, WORDS("--allow", "tcp://a.test:5432"),
+    assert_flags_refused(NULL, WORDS("--allow", "tls://a.test:5432"),
                          "not supported by this version");
     assert_flags_refused(NULL, WORDS("--allow", "a.test:0"), "--allow: what follows the colon");
     assert_flags_refused(NULL, WORDS("--allow", "a.test,b.test"), "a flag of its own");

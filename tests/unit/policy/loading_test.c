@@ -54,7 +54,7 @@ Test(policy_loading, warns_of_what_is_probably_not_meant)
         {"version: 1\ncredentials: {a: {from: 'env:A'}}", "no entry lends"},
         {HTTP_RULES "  - allow: '* /a/**'\n  - deny: GET /a/b", "never applies"},
         {EGRESS "- {host: a.test, ports: [80, 443]}", "HTTPS on port 80"},
-        {EGRESS "- {host: a.test, action: deny, protocol: http}", "both protocols"},
+        {EGRESS "- {host: a.test, action: deny, protocol: http}", "every protocol"},
         {HTTP_RULES "  - allow: GET /users/:id", "matches only itself"},
         {HTTP_RULES "  - deny: DELETE /**", "allow nothing"},
         {EGRESS "- host: localhost", "the sandbox itself"},

@@ -23,13 +23,15 @@
 #define RULES \
     "ports: [8080], addresses: [198.51.100.0/24], http: [{deny: '* /denied'}, {allow: '* /**'}]"
 
-static const char policy_text[] = "version: 1\n"
-                                  "egress:\n"
-                                  "- {host: " PLAIN_HOST ", protocol: http, " RULES "}\n"
-                                  "- {host: " CLOSED_HOST ", protocol: http, " RULES "}\n"
-                                  "- {host: " SILENT_HOST ", protocol: http, " RULES "}\n"
-                                  "- {host: " SECURE_HOST ", credential: token, " RULES "}\n"
-                                  "credentials: {token: {from: 'env:TOKEN'}}\n";
+static const char policy_text[] =
+    "version: 1\n"
+    "egress:\n"
+    "- {host: " PLAIN_HOST ", protocol: http, " RULES "}\n"
+    "- {host: " CLOSED_HOST ", protocol: http, " RULES "}\n"
+    "- {host: " SILENT_HOST ", protocol: http, " RULES "}\n"
+    "- {host: " SECURE_HOST ", credential: token, " RULES "}\n"
+    "- {host: " PLAIN_HOST ", protocol: udp, ports: [8080], addresses: [" PLAIN_HOST "]}\n"
+    "credentials: {token: {from: 'env:TOKEN'}}\n";
 
 static struct {
     pid_t proxy;
@@ -116,7 +118,14 @@ static void configure(void)
     call.fds[PROXY_FD_DNS] = gateway_socket(SOCK_DGRAM, "::", DNS_PORT);
     call.fds[PROXY_FD_FLOWS] = open("/dev/null", O_RDONLY);
     call.fds[PROXY_FD_ROOTS] = file_in_memory("roots", buffer_slice(&stage.world_ca.pem));
+    call.fds[PROXY_FD_GRANTS] = open("/dev/null", O_RDONLY);
+    call.fds[PROXY_FD_DATAGRAMS] = gateway_socket(SOCK_DGRAM, "::", PORT);
+    call.fds[PROXY_FD_REPLIES_V4] = gateway_unbound_socket(AF_INET, SOCK_RAW, IPPROTO_RAW);
+    call.fds[PROXY_FD_REPLIES_V6] = gateway_unbound_socket(AF_INET6, SOCK_RAW, IPPROTO_RAW);
 
+    cr_assert_eq(setsockopt(call.fds[PROXY_FD_DATAGRAMS], SOL_IP, IP_RECVORIGDSTADDR, &(int){1},
+                            sizeof(int)),
+                 0);
     cr_assert_eq(listen(call.fds[PROXY_FD_LISTENER], SOMAXCONN), 0);
     cr_assert_eq(stage_call(&call), 0);
 }
@@ -217,11 +226,11 @@ void stage_resume(void)
     kill(stage.proxy, SIGCONT);
 }
 
-static struct end *connect_to(uint32_t sandbox, const char *host)
+static struct end *connect_to(uint32_t sandbox, int type, const char *host)
 {
     struct address alias = address_from_v4(ALIAS_PREFIX_V4 | sandbox);
     struct sockaddr_in6 address = socket_address(host, PORT);
-    struct end *end = end_new(gateway_socket(SOCK_STREAM, address_format(&alias).text, 0));
+    struct end *end = end_new(gateway_socket(type, address_format(&alias).text, 0));
 
     cr_assert_eq(connect(end->fd, (struct sockaddr *)&address, sizeof(address)), 0);
     return end;
@@ -229,7 +238,21 @@ static struct end *connect_to(uint32_t sandbox, const char *host)
 
 struct end *stage_connect(uint32_t sandbox)
 {
-    return connect_to(sandbox, PLAIN_HOST);
+    return connect_to(sandbox, SOCK_STREAM, PLAIN_HOST);
+}
+
+struct end *stage_connect_udp(uint32_t sandbox, const char *host)
+{
+    return connect_to(sandbox, SOCK_DGRAM, host);
+}
+
+struct end *stage_listen_udp(const char *host)
+{
+    struct sockaddr_in6 address = socket_address(host, PORT);
+    struct end *end = end_new(socket(AF_INET6, SOCK_DGRAM, 0));
+
+    cr_assert_eq(bind(end->fd, (struct sockaddr *)&address, sizeof(address)), 0);
+    return end;
 }
 
 static void start_tls(struct end *end, SSL_CTX *context)
@@ -251,7 +274,7 @@ static int add_grease(SSL *session, unsigned type, const unsigned char **bytes, 
 
 struct end *stage_connect_trusting(uint32_t sandbox, uint32_t trusted)
 {
-    struct end *end = connect_to(sandbox, SECURE_HOST);
+    struct end *end = connect_to(sandbox, SOCK_STREAM, SECURE_HOST);
     SSL_CTX *context = SSL_CTX_new(TLS_client_method());
 
     X509_STORE_add_cert(SSL_CTX_get_cert_store(context), stage.sandbox_cas[trusted].certificate);

@@ -52,6 +52,10 @@ struct end *stage_connect_securely(uint32_t sandbox);
 /* Not yet through its handshake, and trusting the CA of `trusted`. Like Chromium, it feigns ECH. */
 struct end *stage_connect_trusting(uint32_t sandbox, uint32_t trusted);
 
+/* Only PLAIN_HOST is allowed UDP. No kernel program stands in the way of another. */
+struct end *stage_connect_udp(uint32_t sandbox, const char *host);
+struct end *stage_listen_udp(const char *host);
+
 struct end *stage_accept(void);
 struct end *stage_accept_securely(void);
 void stage_assert_nothing_dialled(void);

@@ -1,0 +1,25 @@
+/* One raw flow: the proxy's own verdict on it, whatever the kernel's was, and its EVENT_CONNECT. */
+#pragma once
+
+#include "proxy/outcome.h"
+#include "proxy/tenant.h"
+
+struct errand {
+    struct tenant *tenant;
+    struct peer peer;
+    uint64_t began;
+    struct destination destination;   /* the name that was granted, or else the address */
+    const struct egress_entry *entry; /* that allows it */
+    struct outcome outcome;           /* if it is allowed, with the one address to dial */
+};
+
+struct errand errand_judge(struct tenant *tenant, const struct peer *peer);
+
+/* May it be dialled? False after a denial or a failure. */
+bool errand_can_proceed(const struct errand *errand);
+
+/* An allowed flow that did not get through. `detail` is a constant. */
+void errand_fail(struct errand *errand, enum reason reason, const char *detail);
+
+/* Call it once. */
+void errand_record(const struct errand *errand);

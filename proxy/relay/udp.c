@@ -1,0 +1,122 @@
+#include "proxy/relay/udp.h"
+
+#include <string.h>
+
+#include "proxy/dial.h"
+#include "proxy/relay/errand.h"
+
+#define REPLIES_PER_TURN 64
+
+struct session_key {
+    struct address destination;
+    uint16_t port;
+    uint16_t source_port;
+};
+
+struct udp_relay {
+    struct session_key key;
+    struct tenant *tenant;
+    struct datagram reply; /* but for its payload */
+    int fd;                /* -1 for a flow that was refused: it stays, to be recorded only once */
+    struct event *activity;
+    UT_hash_handle hh;
+};
+
+void udp_relay_close(struct udp_relay *relay)
+{
+    HASH_DELETE(hh, relay->tenant->udp_relays, relay);
+    event_free(relay->activity);
+    fd_close(&relay->fd);
+    free(relay);
+}
+
+static void on_activity(evutil_socket_t fd, short what, void *context)
+{
+    static char payload[DATAGRAM_MAX_SIZE];
+    struct udp_relay *relay = context;
+
+    if (!(what & EV_READ)) {
+        udp_relay_close(relay);
+        return;
+    }
+
+    for (int i = 0; i < REPLIES_PER_TURN; i++) {
+        ssize_t size = recv(fd, payload, sizeof(payload), 0);
+        if (size < 0)
+            return;
+
+        relay->reply.payload = (struct slice){payload, (size_t)size};
+        hatch_reply(relay->tenant->services->hatch, &relay->reply);
+    }
+}
+
+/* The event is persistent, so a reply starts the time again by itself. */
+static int restart_idle_time(struct udp_relay *relay)
+{
+    unsigned milliseconds = relay->tenant->services->limits.udp_idle_ms;
+    struct timeval delay = {milliseconds / MILLISECONDS_PER_SECOND,
+                            milliseconds % MILLISECONDS_PER_SECOND * 1000L};
+
+    return event_add(relay->activity, &delay);
+}
+
+static int open_socket(struct errand *errand)
+{
+    if (!errand_can_proceed(errand))
+        return -1;
+
+    int fd = dial_socket(SOCK_DGRAM, &errand->outcome.address, errand->peer.port);
+    if (fd < 0)
+        errand_fail(errand, REASON_ORIGIN_UNREACHABLE, strerrordesc_np(-fd));
+    return fd < 0 ? -1 : fd;
+}
+
+/* NULL if there is no room for it. */
+static struct udp_relay *open_session(struct errand *errand, const struct session_key *key,
+                                      const struct datagram *first)
+{
+    struct tenant *tenant = errand->tenant;
+
+    if (HASH_COUNT(tenant->udp_relays) >= tenant->services->limits.udp_sessions)
+        return NULL;
+
+    AUTO_FD int fd = open_socket(errand);
+    AUTO_FREE struct udp_relay *draft = calloc(1, sizeof(*draft));
+    struct event *activity = draft
+                                 ? event_new(tenant->services->base, fd,
+                                             fd < 0 ? 0 : EV_READ | EV_PERSIST, on_activity, draft)
+                                 : NULL;
+    if (!activity)
+        return NULL;
+
+    struct udp_relay *relay = MOVE(draft);
+    *relay = (struct udp_relay){*key, tenant, {first->peer, first->alias}, MOVE_FD(fd), activity};
+    HASH_ADD(hh, tenant->udp_relays, key, sizeof(relay->key), relay);
+    if (restart_idle_time(relay) < 0)
+        udp_relay_close(MOVE(relay));
+    return relay;
+}
+
+void udp_relay_send(struct tenant *tenant, const struct datagram *datagram)
+{
+    const struct peer *peer = &datagram->peer;
+    struct session_key key = {peer->destination, peer->port, peer->source_port};
+    struct udp_relay *relay = NULL;
+
+    HASH_FIND(hh, tenant->udp_relays, &key, sizeof(key), relay);
+    if (!relay) {
+        struct errand errand = errand_judge(tenant, peer);
+
+        relay = open_session(&errand, &key, datagram);
+        if (!relay && errand_can_proceed(&errand))
+            errand.outcome = outcome_denied(REASON_QUOTA_EXCEEDED, "too many UDP flows");
+        errand_record(&errand);
+    }
+    if (!relay || relay->fd < 0)
+        return;
+
+    /* An ICMP error for an earlier datagram fails one send, which has then sent nothing. */
+    if (send(relay->fd, datagram->payload.data, datagram->payload.size, 0) < 0 && errno != EAGAIN)
+        send(relay->fd, datagram->payload.data, datagram->payload.size, 0);
+    restart_idle_time(relay);
+}
