@@ -230,10 +230,11 @@ def test_a_command_may_survive_the_loss_of_a_child(lab: Lab) -> None:
 
 
 def test_a_writable_path_needs_the_disk_limit_waived(lab: Lab) -> None:
+    lab.write(".git/config", "")
     refused = lab.run("touch started", policy=limited("disk: 1Mi"))
 
     assert refused.status == REFUSED and not (lab.workspace / "started").exists()
-    assert f"no quota: {lab.workspace}" in refused.stderr
+    assert f"no quota: {lab.workspace};" in refused.stderr
     assert "--waive limits.disk" in refused.stderr
 
     result = lab.run(python(FILL_FOLDERS), "--waive", "limits.disk", policy=limited("disk: 1Mi"))

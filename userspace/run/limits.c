@@ -33,7 +33,7 @@ void limits_survey(enum limit limit, struct enforcement *out)
     survey(limit, &site, out);
 }
 
-/* Any other writable mount lies within one that was granted. */
+/* A writable mount without a purpose only pins a folder within another. */
 static void find_writable_paths(const struct view *view, struct diag *shortfall)
 {
     const struct view_mount *first = NULL;
@@ -41,7 +41,7 @@ static void find_writable_paths(const struct view *view, struct diag *shortfall)
 
     for (const struct view_mount *mount = view->mounts; mount < view->mounts + view->count;
          mount++) {
-        if (mount->kind == MOUNT_WRITE && mount->granted && count++ == 0)
+        if (mount->kind == MOUNT_WRITE && mount->purpose && count++ == 0)
             first = mount;
     }
     if (!first)
