@@ -14,7 +14,8 @@ static const struct {
     const char *excludes; /* these texts go into JSON as they are */
 } areas[] = {
     {"network", "enforced", "tc eBPF, seccomp",
-     "Unix sockets in granted paths, the standard streams, the sandbox's own loopback"},
+     "Unix sockets in granted paths, the standard streams, the sandbox's own loopback, the content "
+     "of raw tcp and udp flows"},
     {"dns", "enforced", "gateway", "names under an allowed wildcard, which can carry data"},
     {"credentials", "enforced", "proxy", "a secret that an origin sends back"},
     {"exec", "traced", "kernel tracepoints", "code that is loaded without an exec"},
