@@ -52,6 +52,23 @@ FILL_FOLDERS = """
             print(errno.errorcode[error.errno])
 """
 
+FILL_SOCKETS = """
+    import socket
+
+    server = socket.create_server(("127.0.0.1", 0))
+    held, queued = [], 0
+    while queued < 96 << 20 and len(held) < 200:
+        client = socket.create_connection(server.getsockname())
+        held += [client, server.accept()[0]]
+        client.setblocking(False)
+        try:
+            while True:
+                queued += client.send(bytes(65536))
+        except BlockingIOError:
+            pass
+    print(queued)
+"""
+
 
 def limited(limits: str, more: str = "") -> str:
     return f"version: 1\nlimits: {{{limits}}}\n{more}"
@@ -221,6 +238,28 @@ def test_the_command_ends_when_the_watchdog_dies(lab: Lab) -> None:
     assert result.status == REFUSED and "watchdog of limits.ttl has died" in result.stderr
 
 
+def test_a_stopped_watchdog_still_keeps_the_ttl(lab: Lab) -> None:
+    running = lab.start("echo up; exec sleep 1000", policy=limited(f"ttl: {TTL}"))
+    running.read_line()
+    os.kill(process_named(running, "keyweir-ttl"), signal.SIGSTOP)
+
+    assert running.wait().status == EXPIRED
+
+
+def test_no_grant_makes_a_cgroup_writable(lab: Lab) -> None:
+    with child_cgroup(cgroup_of("self", "memory")) as cgroup:
+        refusals = [
+            lab.run("true", "--write", cgroup),
+            lab.run("true", "--dry-run", "--write", "/sys/fs"),
+            lab.run("true", "--dry-run", "--home", cgroup),
+            lab.run("true", "--dry-run", cwd=cgroup),
+        ]
+        lab.run(["test", "-r", f"{cgroup}/cgroup.procs"], "--read", cgroup).ok()
+
+    for result in refusals:
+        assert result.status == REFUSED and "leave its cgroups" in result.stderr, result
+
+
 def test_a_command_may_survive_the_loss_of_a_child(lab: Lab) -> None:
     script = ["sh", "-c", '"$@"; echo survived', "sh", *HOG]
     result = lab.run(script, policy=limited("memory: 32Mi")).ok()
@@ -289,6 +328,12 @@ class TestOnAHybridHost:
 
         checks = json.loads(lab.keyweir("doctor", "--json").ok().stdout)
         assert [check["id"] for check in checks if check["status"] != "ok"] == ["limits.pids"]
+
+    def test_network_buffers_are_capped_and_the_coverage_says_how(self, lab: Lab) -> None:
+        result = lab.run(python(FILL_SOCKETS), policy=limited("memory: 16Mi")).ok()
+
+        assert int(result.stdout) < 32 * MEBIBYTE
+        assert "network buffers" in coverage(result)["memory"]["excludes"]
 
     def test_the_callers_tighter_quota_goes_on_holding(self, lab: Lab) -> None:
         policy = lab.write("policy.yaml", limited("cpu: 8"))

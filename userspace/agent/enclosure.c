@@ -39,6 +39,14 @@ static int cap_swap(const char *folder, const char *file, uint64_t amount, struc
     return err == -ENOENT && access("/proc/swaps", F_OK) < 0 ? 0 : err;
 }
 
+/* v1 counts network buffers apart from other memory, and only once they have a limit. */
+static int cap_v1_sockets(const char *folder, uint64_t amount, struct diag *diag)
+{
+    int err = set_number(folder, "memory.kmem.tcp.limit_in_bytes", amount, diag);
+
+    return err == -ENOENT ? 0 : err;
+}
+
 static int cap_memory(const char *folder, const struct cap *cap, struct diag *diag)
 {
     if (!cap->is_v1)
@@ -49,6 +57,8 @@ static int cap_memory(const char *folder, const struct cap *cap, struct diag *di
     int err = set_number(folder, "memory.oom_control", 0, diag);
     if (err == 0)
         err = set_number(folder, "memory.limit_in_bytes", cap->amount, diag);
+    if (err == 0)
+        err = cap_v1_sockets(folder, cap->amount, diag);
     return err ?: cap_swap(folder, "memory.memsw.limit_in_bytes", cap->amount, diag);
 }
 

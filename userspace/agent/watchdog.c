@@ -27,6 +27,17 @@ static uint64_t hear_time(int pipe)
     return TEMP_FAILURE_RETRY(read(pipe, &time, sizeof(time))) == sizeof(time) ? time : 0;
 }
 
+/* SIGSTOP cannot be blocked, but the kernel can be told to undo it when the time comes. */
+static bool arrange_to_continue(struct timespec deadline)
+{
+    struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGCONT};
+    timer_t timer;
+
+    return timer_create(CLOCK_BOOTTIME, &event, &timer) == 0 &&
+           timer_settime(timer, TIMER_ABSTIME, &(struct itimerspec){.it_value = deadline}, NULL) ==
+               0;
+}
+
 static _Noreturn void keep_watch(const struct watchdog_orders *orders, pid_t parent, int pipe)
 {
     const struct timespec deadline = {(time_t)(orders->deadline / NANOSECONDS_PER_SECOND),
@@ -36,7 +47,8 @@ static _Noreturn void keep_watch(const struct watchdog_orders *orders, pid_t par
     /* In a session of its own, what stops the parent's job does not reach it. */
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, NULL);
-    if (setsid() < 0 || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent)
+    if (setsid() < 0 || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent ||
+        !arrange_to_continue(deadline))
         _exit(EXIT_FAILURE);
     prctl(PR_SET_NAME, "keyweir-ttl");
     tell_time(pipe);

@@ -222,6 +222,8 @@ static void show_limit(enum limit limit, json_t *list)
     diag_set(&finding, "%s", is_absent ? enforcement.shortfall.text : enforcement.mechanism);
     if (limit == LIMIT_DISK)
         diag_append(&finding, "; writable host paths have no quota");
+    if (enforcement.excludes)
+        diag_append(&finding, "; not covered: %s", enforcement.excludes);
     show(limit_keys[limit], is_absent ? "absent" : "ok", finding.text, list);
 }
 

@@ -55,9 +55,9 @@ static json_t *render_limit(const struct plan *plan, enum limit limit)
     struct quantity_text shown = limit_format(limit, amount);
 
     text_escape(&shortfall, slice_of(enforcement->shortfall.text));
-    return json_pack("{s:s, s:s, s:s*, s:s*}", "level", limit_level(enforcement), "mechanism",
+    return json_pack("{s:s, s:s, s:s*, s:s*, s:s*}", "level", limit_level(enforcement), "mechanism",
                      enforcement->mechanism[0] ? enforcement->mechanism : "none", "amount",
-                     amount > 0 ? shown.text : NULL, "waived",
+                     amount > 0 ? shown.text : NULL, "excludes", enforcement->excludes, "waived",
                      shortfall.size > 0 ? shortfall.data : NULL);
 }
 
@@ -95,6 +95,8 @@ static void add_limit_text(const struct plan *plan, enum limit limit, struct buf
                   amount > 0 ? limit_format(limit, amount).text : "not set");
     if (enforcement->mechanism[0])
         buffer_format(out, ", by %s", enforcement->mechanism);
+    if (enforcement->excludes)
+        buffer_format(out, "; not covered: %s", enforcement->excludes);
     if (enforcement->shortfall.text[0]) {
         buffer_append(out, SLICE("; waived: "));
         text_escape(out, slice_of(enforcement->shortfall.text));

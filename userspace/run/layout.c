@@ -136,6 +136,22 @@ static int grant_listed(struct survey *survey)
     return err ?: survey_check_links(survey);
 }
 
+/* A process that can write to a cgroup can move there, out of its limits and the sensors' sight. */
+static int refuse_writable_cgroups(const struct view *view, struct diag *diag)
+{
+    for (size_t i = 0; i < view->count; i++) {
+        const char *source = view->mounts[i].source;
+
+        if (view->mounts[i].kind == MOUNT_WRITE &&
+            (path_below(source, CGROUP_MOUNTS) || path_below(CGROUP_MOUNTS, source)))
+            return diag_fail(diag, -EPERM,
+                             "writing to %s would let the command leave its cgroups; grant only "
+                             "reading (--read)",
+                             source);
+    }
+    return 0;
+}
+
 int layout_plan(struct plan *plan, struct diag *diag)
 {
     __attribute__((cleanup(survey_free))) struct survey survey = survey_new(plan, diag);
@@ -149,5 +165,7 @@ int layout_plan(struct plan *plan, struct diag *diag)
         err = load_policy(&survey);
     if (err == 0)
         err = grant_listed(&survey);
+    if (err == 0)
+        err = refuse_writable_cgroups(&plan->view, diag);
     return err ?: protect_all(&survey);
 }

@@ -24,6 +24,9 @@ static void survey(enum limit limit, struct controller_site *site, struct enforc
     else if (controller_find(controller, site, &out->shortfall) == 0)
         snprintf(out->mechanism, sizeof(out->mechanism), "%s %s controller",
                  controller_version(site), controller);
+
+    if (limit == LIMIT_MEMORY && out->mechanism[0] && site->is_v1)
+        out->excludes = "network buffers, which have a separate and looser cap";
 }
 
 void limits_survey(enum limit limit, struct enforcement *out)

@@ -10,6 +10,7 @@ struct plan;
 struct enforcement {
     char mechanism[MECHANISM_SIZE]; /* empty if nothing enforces the limit */
     struct diag shortfall; /* why it is not wholly enforced, and the cure; or empty if it is */
+    const char *excludes;  /* what the mechanism never counts, or NULL */
 };
 
 /* Fails for a shortfall that the policy does not waive. It touches nothing. */
