@@ -131,6 +131,12 @@ static void fail(struct exchange *exchange, enum reason reason, const char *deta
     refuse(exchange);
 }
 
+/* If this is the second try, the first was sent; every other reason would deny that. */
+static void fail_to_reach(struct exchange *exchange, const char *detail)
+{
+    fail(exchange, exchange->forwarded ? REASON_ORIGIN_FAILED : REASON_ORIGIN_UNREACHABLE, detail);
+}
+
 static bool record_intent(struct exchange *exchange)
 {
     if (!exchange->ruling.is_write || !exchange->ruling.loan.lent)
@@ -149,7 +155,7 @@ static void forward(struct exchange *exchange, struct http_stream *origin)
     exchange->origin = origin;
     visit_record(exchange->visit, &ruling->outcome);
     if (!origin) {
-        fail(exchange, REASON_ORIGIN_UNREACHABLE, "the proxy is out of memory");
+        fail_to_reach(exchange, "the proxy is out of memory");
         return;
     }
     if (!record_intent(exchange)) {
@@ -172,13 +178,18 @@ static void start_dial(struct exchange *exchange)
     exchange->dial = dial_start(exchange->visit->tenant, &ruling->destination, ruling->entry,
                                 (struct waker){advance, exchange});
     if (!exchange->dial)
-        fail(exchange, REASON_ORIGIN_UNREACHABLE, "the proxy is out of memory");
+        fail_to_reach(exchange, "the proxy is out of memory");
 }
 
 static void finish_dial(struct exchange *exchange, const struct outcome *dialled)
 {
     struct ruling *ruling = &exchange->ruling;
     const char *rule = ruling->outcome.rule;
+
+    if (exchange->forwarded && dialled->reason != REASON_ALLOWED) {
+        fail_to_reach(exchange, reason_phrase(dialled->reason));
+        return;
+    }
 
     ruling->outcome = *dialled;
     if (dialled->action == EVENT_ALLOWED)

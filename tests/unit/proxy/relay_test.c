@@ -348,6 +348,19 @@ Test(pool, repeats_a_read_that_crossed_a_close_once)
     stage_assert_nothing_dialled();
 }
 
+Test(pool, does_not_say_that_nothing_was_sent_when_the_second_dial_fails)
+{
+    warm_up();
+    stage_expect_event(EVENT_CONNECT, EVENT_ALLOWED, REASON_ALLOWED);
+    stage_expect_event(EVENT_HTTP, EVENT_ALLOWED, REASON_ALLOWED);
+    pass(client, origin, GET("/again") "\r\n");
+    stage_stop_listening();
+    end_close(origin);
+
+    cr_assert(strstr(end_expect_refusal(client, REASON_ORIGIN_FAILED), "may have acted"));
+    stage_expect_event(EVENT_HTTP, EVENT_ALLOWED, REASON_ORIGIN_FAILED);
+}
+
 Test(pool, never_repeats_what_may_have_had_an_effect)
 {
     const char *const requests[] = {POST("/") "\r\n", GET("/") "X-HTTP-Method: DELETE\r\n\r\n"};

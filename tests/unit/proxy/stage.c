@@ -320,6 +320,11 @@ void stage_assert_nothing_dialled(void)
     cr_assert_eq(poll(origins, ARRAY_SIZE(origins), 0), 0);
 }
 
+void stage_stop_listening(void)
+{
+    cr_assert_eq(shutdown(stage.plain_origin, SHUT_RD), 0);
+}
+
 const struct audit_event *stage_expect_event(enum event_kind kind, enum event_action action,
                                              enum reason reason)
 {

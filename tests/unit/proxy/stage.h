@@ -60,6 +60,9 @@ struct end *stage_accept(void);
 struct end *stage_accept_securely(void);
 void stage_assert_nothing_dialled(void);
 
+/* PLAIN_HOST refuses new connections from now on. */
+void stage_stop_listening(void);
+
 /* The next event must be this. It lasts until the next call. */
 const struct audit_event *stage_expect_event(enum event_kind kind, enum event_action action,
                                              enum reason reason);
