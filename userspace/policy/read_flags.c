@@ -101,6 +101,28 @@ static int check_takeover(struct flags *flags, const struct egress_entry *curren
     return 0;
 }
 
+/* HTTP/3 is HTTPS over UDP. Either of the two entries may be the wildcard that covers the other. */
+static int check_http3(struct flags *flags, const struct egress_entry *added)
+{
+    const struct policy *policy = flags->loader->policy;
+    struct egress_entry as_https = *added;
+
+    as_https.protocol = PROTOCOL_HTTPS;
+    const struct egress_entry *current = find_current(policy, &as_https);
+
+    for (size_t i = 0; i < flags->file_entry_count; i++) {
+        const struct egress_entry *ruled = &policy->entries[i];
+        struct egress_entry as_udp = *added;
+
+        as_udp.host = ruled->host;
+        if (ruled->has_http_rules && ruled->protocol == PROTOCOL_HTTPS &&
+            entry_covers_port(ruled, added->ports[0]) &&
+            (ruled == current || find_current(policy, &as_udp) == added))
+            return refuse_override(flags, ruled, "limits it with `http` rules");
+    }
+    return 0;
+}
+
 static int read_allow(struct flags *flags, const char *host)
 {
     struct loader *loader = flags->loader;
@@ -120,7 +142,13 @@ static int read_allow(struct flags *flags, const char *host)
     bool is_allowed =
         current && current->protocol == draft.entry.protocol &&
         (!current->is_cidr || policy_permits_address(current, &draft.endpoint.host.address, false));
-    return is_allowed ? 0 : add_entry(loader, NULL, &draft.entry);
+    if (is_allowed)
+        return 0;
+
+    err = add_entry(loader, NULL, &draft.entry);
+    if (err < 0 || draft.entry.protocol != PROTOCOL_UDP)
+        return err;
+    return check_http3(flags, &loader->policy->entries[loader->policy->entry_count - 1]);
 }
 
 /* The credential that reads this variable: the file's, an earlier flag's, or a new one. */
@@ -151,11 +179,29 @@ static int find_credential(struct loader *loader, const char *variable,
     return read_credential(loader, variable, node);
 }
 
+/* A port is accepted only if it is the entry's only one. */
+static int refuse_to_guess(struct flags *flags, const struct entry_draft *draft,
+                           const struct egress_entry *example)
+{
+    bool is_ipv6 = strchr(example->host, ':') != NULL;
+
+    if (example->port_count > 1)
+        return loader_fail(flags->loader, NULL,
+                           "the policy file has several HTTPS entries for this host, and none on "
+                           "port 443; name the credential in the entry's `credential` instead");
+    return loader_fail(flags->loader, NULL,
+                       "the policy file allows this host, but not on port 443; say where the "
+                       "credential goes, as in %s@%s%s%s:%u",
+                       draft->entry.credential->location, is_ipv6 ? "[" : "", example->host,
+                       is_ipv6 ? "]" : "", example->ports[0]);
+}
+
 /* Without a port, the flag means the file's HTTPS entry for the host, on whatever port that is. */
 static int find_meant(struct flags *flags, const struct entry_draft *draft,
                       const struct egress_entry **meant)
 {
     const struct egress_entry *last = NULL;
+    bool has_plain = false;
     size_t count = 0;
 
     for (const struct entry_link *link = host_index_find(flags->loader->policy, draft->entry.host);
@@ -166,21 +212,26 @@ static int find_meant(struct flags *flags, const struct entry_draft *draft,
             *meant = link->entry;
             return 0;
         }
-        if (is_from_file(flags, link->entry) && link->entry->action == ACTION_ALLOW &&
-            !protocol_is_raw(link->entry->protocol)) {
+        if (!is_from_file(flags, link->entry) || link->entry->action != ACTION_ALLOW)
+            continue;
+
+        has_plain |= link->entry->protocol == PROTOCOL_HTTP;
+        if (link->entry->protocol == PROTOCOL_HTTPS) {
             last = link->entry;
             count++;
         }
     }
 
-    if (count == 0 || draft->endpoint.port || draft->endpoint.has_scheme)
+    if ((count == 0 && !has_plain) || draft->endpoint.port || draft->endpoint.has_scheme)
         return 0;
-    if (count > 1 || last->protocol != PROTOCOL_HTTPS)
+    if (count == 0)
         return loader_fail(flags->loader, NULL,
-                           "the policy file allows this host, but not on port 443; say where the "
-                           "credential goes, as in %s@%s://%s:%u",
-                           draft->entry.credential->location, protocol_words[last->protocol],
-                           last->host, last->ports[0]);
+                           "the policy file allows this host only over plain HTTP, where a "
+                           "credential is never lent; if it serves HTTPS too, add the port, as in "
+                           "HOST:443");
+    if (count > 1)
+        return refuse_to_guess(flags, draft, last);
+
     *meant = last;
     return 0;
 }

@@ -97,6 +97,8 @@ Test(policy_flags, never_override_the_file)
     const char *denying = EGRESS "- {host: '**.test', action: deny}";
     const char *limiting = EGRESS "- {host: '*.test', http: {allow: GET /}}";
     const char *plain = EGRESS "- {host: api.test, protocol: http, ports: [8080, 8081]}";
+    const char *mixed = EGRESS "- {host: 'http://api.test'}\n- {host: 'api.test:8443'}\n"
+                               "- {host: 'api.test:9443'}";
 
     assert_flags_refused(LIMITED, WORDS("--allow", "api.test"),
                          "--allow api.test: the policy file");
@@ -105,9 +107,36 @@ Test(policy_flags, never_override_the_file)
     assert_flags_refused(denying, WORDS("--secret", "T@**.a.test"), "denies it");
     assert_flags_refused(limiting, WORDS("--secret", "T@api.test"), "`http` rules");
     assert_flags_refused(plain, WORDS("--allow", "api.test:8080"), "another protocol");
-    assert_flags_refused(plain, WORDS("--secret", "T@api.test"), "T@http://api.test:8080");
+    assert_flags_refused(plain, WORDS("--secret", "T@api.test"), "only over plain HTTP");
+    policy_free(load_flags(plain, WORDS("--secret", "T@api.test:443")));
+    assert_flags_refused(mixed, WORDS("--secret", "T@api.test"), "as in T@api.test:8443");
+    policy_free(load_flags(mixed, WORDS("--secret", "T@api.test:8443")));
     assert_flags_refused(plain, WORDS("--secret", "T@http://api.test:8080"), "other ports too");
     assert_flags_refused(plain, WORDS("--secret", "T@http://other.test"), "over plain HTTP");
+}
+
+Test(policy_flags, a_secret_without_a_port_means_the_one_https_entry)
+{
+    AUTO(policy)
+    struct policy *policy =
+        load_flags(EGRESS "- {host: 'http://api.test'}\n- {host: api.test, ports: [8443, 9443]}",
+                   WORDS("--secret", "T@api.test"));
+
+    cr_assert_str_eq(lent(policy, "api.test:9443"), "T");
+    cr_assert_str_eq(lent(policy, "http://api.test"), "(none)");
+}
+
+Test(policy_flags, udp_opens_no_way_round_the_files_rules_by_http3)
+{
+    const char *wide = EGRESS "- {host: '*.test', http: {allow: GET /}}";
+    AUTO(policy)
+    struct policy *elsewhere =
+        load_flags(LIMITED, WORDS("--allow", "udp://api.test:123", "--allow", "udp://b.test:443"));
+
+    cr_assert_eq(elsewhere->entry_count, 3);
+    assert_flags_refused(LIMITED, WORDS("--allow", "udp://api.test:443"), "`http` rules");
+    assert_flags_refused(LIMITED, WORDS("--allow", "udp://**.test:443"), "`http` rules");
+    assert_flags_refused(wide, WORDS("--allow", "udp://api.test:443"), "`http` rules");
 }
 
 Test(policy_flags, a_mistake_names_the_flag_and_no_secret)
