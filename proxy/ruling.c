@@ -84,14 +84,6 @@ static bool overrides_path(const struct http_fields *fields)
     return false;
 }
 
-/* Python's servers decode the request line as Latin-1, and split it at these two spaces as well. */
-static bool path_ends_in_space(struct slice target)
-{
-    struct slice path = http_target_path(target);
-
-    return slice_ends_with(path, SLICE("\x85")) || slice_ends_with(path, SLICE("\xa0"));
-}
-
 static bool judge(struct ruling *ruling, const struct policy *policy,
                   const struct http_head *request)
 {
@@ -109,9 +101,6 @@ static bool judge(struct ruling *ruling, const struct policy *policy,
         return deny(ruling, REASON_AMBIGUOUS_REQUEST, "too many headers override the method");
     if (verdict.entry->has_http_rules && overrides_path(&request->fields))
         return deny(ruling, REASON_AMBIGUOUS_REQUEST, "a header overrides the path");
-    if (verdict.entry->has_http_rules && path_ends_in_space(request->target))
-        return deny(ruling, REASON_AMBIGUOUS_REQUEST,
-                    "the path's last byte needs percent-encoding");
     if (request->wants_websocket)
         return deny(ruling, REASON_UPGRADE_REFUSED, "WebSocket");
 

@@ -135,6 +135,31 @@ def test_explain_gives_the_verdict_and_its_rule(method, url, reason, rule):
     )
 
 
+@pytest.mark.parametrize(
+    "url, reason",
+    [
+        (b"https://api.test/admin\x85", "ambiguous_request"),
+        (b"https://api.test/admin\xa0?a", "ambiguous_request"),
+        ("https://api.test/voil\u00e0".encode(), "allowed"),
+        (b"https://narrow.test/\xff", "no_rule_matched"),
+        (b"https://[64:ff9b::cb00:7107]/", "denied_by_rule"),
+    ],
+)
+def test_explain_agrees_with_the_proxy_on_raw_bytes_and_carried_addresses(url, reason):
+    text = """
+        version: 1
+        egress:
+          - {host: api.test, http: [{deny: GET /admin}, {allow: GET /**}]}
+          - {host: narrow.test, http: [{allow: GET /}]}
+          - {host: "64:ff9b::cb00:7107"}
+          - {cidr: 203.0.113.0/24, action: deny}
+    """
+
+    result = policy("explain", "-", "GET", url, "--json", stdin=text)
+
+    assert json.loads(result.stdout)["reason"] == reason
+
+
 def test_check_refuses_a_credential_over_plain_http():
     text = """
         version: 1

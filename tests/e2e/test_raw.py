@@ -174,6 +174,34 @@ def test_what_was_sent_just_before_the_end_arrives_and_is_recorded(lab):
     result.events.one("network.connect", action_id=ALLOWED, dst_endpoint__hostname="db.test")
 
 
+def test_an_upload_that_the_end_cuts_short_is_not_passed_off_as_whole(lab):
+    ended, endings = threading.Event(), []
+    lab.callback(ended.set)
+
+    def script(connection):
+        ended.wait()
+        with pytest.raises(ConnectionResetError):
+            while connection.socket.recv(1 << 16):
+                pass
+        endings.append("reset")
+
+    serve(lab, script)
+    source = """
+        tcp = dial("db.test", 5432)
+        tcp.settimeout(0.3)
+        try:
+            while True:
+                tcp.send(bytes(1 << 16))
+        except TimeoutError:
+            tcp.close()
+    """
+
+    lab.run(client(source), *DATABASE).ok()
+
+    ended.set()
+    wait_until(lambda: endings, "the origin's reset")
+
+
 def test_udp_is_answered_from_where_it_was_sent_and_never_fragmented(lab):
     echo = lab.udp_echo("time.test", 123)
     source = """

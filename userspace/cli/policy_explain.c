@@ -32,6 +32,24 @@ static int check_method(const char *method, struct diag *diag)
     return 0;
 }
 
+/* Clients percent-encode text. A byte that is not UTF-8 is no text, so it is judged as it is. */
+static void encode_target(struct slice rest, struct buffer *target)
+{
+    while (rest.size > 0) {
+        uint32_t code_point = 0;
+        size_t size = text_decode(rest, &code_point);
+
+        for (size_t i = 0; i < size; i++) {
+            unsigned char byte = (unsigned char)rest.data[i];
+
+            buffer_format(target, isgraph(byte) ? "%c" : "%%%02X", byte);
+        }
+        if (size == 0)
+            buffer_append_byte(target, rest.data[size++]);
+        rest = slice_skip(rest, size);
+    }
+}
+
 /* Gives the target that a client would send for the URL. */
 static int parse_url(const char *url, struct destination *destination, struct buffer *target,
                      struct diag *diag)
@@ -52,11 +70,7 @@ static int parse_url(const char *url, struct destination *destination, struct bu
     slice_cut(&endpoint.rest, '#', &sent);
     if (!slice_starts_with(sent, SLICE("/")))
         buffer_append_byte(target, '/');
-    for (size_t i = 0; i < sent.size; i++) {
-        unsigned char byte = (unsigned char)sent.data[i];
-
-        buffer_format(target, isgraph(byte) ? "%c" : "%%%02X", byte);
-    }
+    encode_target(sent, target);
 
     if (target->failed)
         return diag_fail(diag, -EINVAL, "the URL is longer than %d bytes", TARGET_MAX_SIZE);
@@ -92,10 +106,13 @@ static struct verdict judge(const struct policy *policy, const struct operation 
 
     struct verdict verdict = policy_judge_destination(policy, &flow);
     if (verdict.action == ACTION_DENY && !protocol_is_raw(operation->destination->protocol))
-        return policy_judge(policy, operation);
-    if (verdict.action == ACTION_ALLOW && flow.host.is_address)
-        return policy_judge_address(policy, verdict.entry, &flow.host.address, flow.port, false);
-    return verdict;
+        verdict = policy_judge(policy, operation);
+    if (verdict.action == ACTION_DENY || !flow.host.is_address)
+        return verdict;
+
+    struct verdict dial =
+        policy_judge_address(policy, verdict.entry, &flow.host.address, flow.port, false);
+    return dial.action == ACTION_DENY ? dial : verdict;
 }
 
 static const struct http_rule *find_http_rule(const struct verdict *verdict)

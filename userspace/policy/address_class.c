@@ -51,31 +51,38 @@ static const char *listed_class(const struct address *address)
     return "reserved";
 }
 
-static const char *carried_class(const struct address *address, size_t offset, uint32_t inversion)
+static struct address carried_at(const struct address *address, size_t offset, uint32_t inversion)
 {
     uint32_t ipv4 = 0;
 
     memcpy(&ipv4, address->bytes + offset, sizeof(ipv4));
-    struct address carried = address_from_v4(ntohl(ipv4) ^ inversion);
-    return listed_class(&carried);
+    return address_from_v4(ntohl(ipv4) ^ inversion);
 }
 
-const char *address_internal_class(const struct address *address)
+struct carried_addresses address_carried(const struct address *address)
 {
     static const struct address_range nat64 = IPV6(96, 0x00, 0x64, 0xff, 0x9b);
     static const struct address_range six_to_four = IPV6(16, 0x20, 0x02);
     static const struct address_range teredo = IPV6(32, 0x20, 0x01);
 
     if (address_range_contains(&nat64, address))
-        return carried_class(address, 12, 0);
+        return (struct carried_addresses){1, {carried_at(address, 12, 0)}};
     if (address_range_contains(&six_to_four, address))
-        return carried_class(address, 2, 0);
-    if (address_range_contains(&teredo, address)) {
-        const char *server = carried_class(address, 4, 0);
+        return (struct carried_addresses){1, {carried_at(address, 2, 0)}};
+    if (address_range_contains(&teredo, address))
+        return (struct carried_addresses){
+            2, {carried_at(address, 4, 0), carried_at(address, 12, UINT32_MAX)}};
+    return (struct carried_addresses){0};
+}
 
-        return server ? server : carried_class(address, 12, UINT32_MAX);
-    }
-    return listed_class(address);
+const char *address_internal_class(const struct address *address)
+{
+    struct carried_addresses carried = address_carried(address);
+    const char *class = carried.count == 0 ? listed_class(address) : NULL;
+
+    for (size_t i = 0; !class && i < carried.count; i++)
+        class = listed_class(&carried.items[i]);
+    return class;
 }
 
 bool address_range_is_internal(const struct address_range *range)

@@ -9,6 +9,14 @@
  */
 const char *address_internal_class(const struct address *address);
 
+struct carried_addresses {
+    size_t count;
+    struct address items[2];
+};
+
+/* The IPv4 addresses that a NAT64, 6to4 or Teredo address leads to. Any other has none. */
+struct carried_addresses address_carried(const struct address *address);
+
 /* Does it lie wholly within one of the internal ranges? */
 bool address_range_is_internal(const struct address_range *range);
 

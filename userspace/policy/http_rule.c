@@ -113,6 +113,12 @@ static bool path_matters(const struct egress_entry *entry, const struct methods 
     return false;
 }
 
+/* Python's servers decode the request line as Latin-1, and split it at these two spaces as well. */
+static bool ends_in_space(struct slice path)
+{
+    return slice_ends_with(path, SLICE("\x85")) || slice_ends_with(path, SLICE("\xa0"));
+}
+
 struct verdict http_rules_judge(const struct egress_entry *entry, const struct methods *methods,
                                 struct slice path)
 {
@@ -135,5 +141,6 @@ struct verdict http_rules_judge(const struct egress_entry *entry, const struct m
                 return ambiguous(entry, other.action == ACTION_DENY ? other.rule : plain.rule);
         }
     }
-    return plain;
+    return plain.action == ACTION_ALLOW && ends_in_space(path) ? ambiguous(entry, entry->id)
+                                                               : plain;
 }

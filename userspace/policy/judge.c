@@ -125,15 +125,32 @@ bool policy_permits_answer(const struct policy *policy, const struct hostname *n
     return find_allowing(&matches, address, is_node_address) != NULL;
 }
 
-struct verdict policy_judge_address(const struct policy *policy, const struct egress_entry *entry,
-                                    const struct address *address, uint16_t port,
-                                    bool is_node_address)
+static const struct egress_entry *find_range(const struct policy *policy,
+                                             const struct address *address, uint16_t port,
+                                             enum protocol protocol)
 {
     struct address_text text = address_format(address);
     struct host_matches matches;
 
     host_index_match(policy, text.text, &matches);
-    const struct egress_entry *range = host_matches_select(&matches, port, entry->protocol);
+    return host_matches_select(&matches, port, protocol);
+}
+
+struct verdict policy_judge_address(const struct policy *policy, const struct egress_entry *entry,
+                                    const struct address *address, uint16_t port,
+                                    bool is_node_address)
+{
+    struct carried_addresses carried = address_carried(address);
+
+    for (size_t i = 0; i < carried.count; i++) {
+        const struct egress_entry *inner =
+            find_range(policy, &carried.items[i], port, entry->protocol);
+
+        if (inner && inner->action == ACTION_DENY)
+            return decide(REASON_DENIED_BY_RULE, inner);
+    }
+
+    const struct egress_entry *range = find_range(policy, address, port, entry->protocol);
     if (range && range->action == ACTION_DENY)
         return decide(REASON_DENIED_BY_RULE, range);
     if (range && protocol_is_raw(entry->protocol) && !protocol_is_raw(range->protocol))

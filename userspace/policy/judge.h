@@ -74,6 +74,7 @@ bool policy_permits_answer(const struct policy *policy, const struct hostname *n
 /*
  * The verdict on dialling an address for an entry that has allowed the destination: the address
  * must be permitted, and the longest range that covers it and the port must not deny.
+ * Nor may that of an IPv4 address that it carries.
  */
 struct verdict policy_judge_address(const struct policy *policy, const struct egress_entry *entry,
                                     const struct address *address, uint16_t port,

@@ -44,6 +44,15 @@ Test(policy_paths, stars_stay_in_a_segment_and_double_stars_span_any_number)
     }
 }
 
+Test(policy_paths, a_last_byte_that_some_servers_drop_is_ambiguous)
+{
+    AUTO(policy)
+    struct policy *policy = load(HTTP_RULES "  - deny: GET /admin\n  - allow: GET /**\n");
+
+    assert_all(policy, WORDS("/admin\x85", "/admin\xa0", "/admin\xa0?a"), REASON_AMBIGUOUS_REQUEST);
+    assert_all(policy, WORDS("/admin%A0", "/\xa0/admin", "/a?\xa0"), REASON_ALLOWED);
+}
+
 Test(policy_paths, the_first_matching_rule_wins_and_no_match_denies)
 {
     AUTO(policy)

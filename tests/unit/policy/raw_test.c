@@ -106,6 +106,30 @@ Test(policy_raw, a_denied_range_binds_names_too)
     cr_assert_eq(judge_dial(policy, "tcp://db.test:5432", "198.51.100.7", false), REASON_ALLOWED);
 }
 
+Test(policy_raw, a_denied_range_binds_the_ipv6_addresses_that_carry_it)
+{
+    AUTO(policy)
+    struct policy *policy = load(EGRESS "- {host: api.test}\n"
+                                        "- {cidr: '::/0', protocol: tcp, ports: [22]}\n"
+                                        "- {cidr: 203.0.113.0/24, action: deny}\n");
+    const struct {
+        const char *url;
+        const char *address;
+        enum reason reason;
+    } cases[] = {
+        {"api.test", "64:ff9b::cb00:7107", REASON_DENIED_BY_RULE},
+        {"tcp://[64:ff9b::cb00:7107]:22", "64:ff9b::cb00:7107", REASON_DENIED_BY_RULE},
+        {"api.test", "2002:cb00:7107::1", REASON_DENIED_BY_RULE},
+        {"api.test", "2001:0:c633:6407::34ff:8ef8", REASON_DENIED_BY_RULE},
+        {"api.test", "64:ff9b::c633:6407", REASON_ALLOWED},
+        {"api.test", "2001:db8::cb00:7107", REASON_ALLOWED},
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
+        cr_expect_eq(judge_dial(policy, cases[i].url, cases[i].address, false), cases[i].reason,
+                     "%s", cases[i].address);
+}
+
 Test(policy_raw, refuses_what_could_not_work_or_would_be_ignored)
 {
     const char *const cases[][2] = {
