@@ -4,8 +4,6 @@
 #include "exporters/ocsf.h"
 #include "userspace/base/clock.h"
 
-#define ACTIVITY_CREATE 1
-
 static const struct {
     const char *word;
     const char *phrase;
@@ -24,14 +22,7 @@ static const struct {
 static int write_gap(struct trail *trail, enum gap_cause cause)
 {
     const struct gap *gap = &trail->gaps[cause];
-    const struct ocsf_heading heading = {
-        .code = "finding.gap",
-        .class = OCSF_FINDING,
-        .activity = ACTIVITY_CREATE,
-        .activity_name = "Create",
-        .severity = OCSF_MEDIUM,
-        .time = clock_now(),
-    };
+    const struct ocsf_heading heading = ocsf_finding_heading("finding.gap", clock_now());
     struct buffer *out = ocsf_begin(trail, &heading);
     struct buffer *message = &trail->outlet->message;
 

@@ -2,8 +2,6 @@
 #include "exporters/ocsf.h"
 #include "userspace/base/clock.h"
 
-#define ACTIVITY_CREATE 1
-
 void limit_event_write_hit(struct trail *trail, const struct message *call)
 {
     const struct slice *parts = call->parts;
@@ -32,14 +30,7 @@ void limit_event_write_hit(struct trail *trail, const struct message *call)
 void limit_event_write_waiver(struct trail *trail, const struct message *call)
 {
     const struct slice *parts = call->parts;
-    const struct ocsf_heading heading = {
-        .code = "finding.waiver",
-        .class = OCSF_FINDING,
-        .activity = ACTIVITY_CREATE,
-        .activity_name = "Create",
-        .severity = OCSF_MEDIUM,
-        .time = clock_now(),
-    };
+    const struct ocsf_heading heading = ocsf_finding_heading("finding.waiver", clock_now());
     struct buffer *out = ocsf_begin(trail, &heading);
 
     ocsf_put_finding(trail, "Waiver used");

@@ -2,7 +2,6 @@
 #include "exporters/ocsf.h"
 #include "userspace/base/reason.h"
 
-#define ACTIVITY_CREATE 1
 #define ACTIVITY_OPEN 1
 #define ACTIVITY_FAIL 4
 #define ACTIVITY_REFUSE 5
@@ -63,7 +62,7 @@ static struct buffer *begin(struct trail *trail, const struct audit_event *event
 
     heading.time = event->facts.time;
     heading.is_truncated = event->facts.cut;
-    if (event_is_violation(event) || heading.class == OCSF_FINDING)
+    if (event_is_violation(event))
         heading.severity = OCSF_MEDIUM;
     else if (event->facts.action == EVENT_ALLOWED && event->facts.reason != REASON_ALLOWED)
         heading.severity = OCSF_LOW;
@@ -287,8 +286,8 @@ static void write_request(struct trail *trail, const struct audit_event *event)
 
 static void write_foreign_credential(struct trail *trail, const struct audit_event *event)
 {
-    const struct ocsf_heading heading = {"finding.foreign_credential", OCSF_FINDING,
-                                         ACTIVITY_CREATE, "Create"};
+    const struct ocsf_heading heading =
+        ocsf_finding_heading("finding.foreign_credential", event->facts.time);
     struct buffer *out = begin(trail, event, heading);
 
     ocsf_put_finding(trail, "Foreign credential");

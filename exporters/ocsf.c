@@ -46,6 +46,13 @@ static void put_metadata(struct trail *trail, const struct ocsf_heading *heading
     json_end_object(out);
 }
 
+struct ocsf_heading ocsf_finding_heading(const char *code, uint64_t time)
+{
+    const unsigned activity_create = 1;
+
+    return (struct ocsf_heading){code, OCSF_FINDING, activity_create, "Create", OCSF_MEDIUM, time};
+}
+
 struct buffer *ocsf_begin(struct trail *trail, const struct ocsf_heading *heading)
 {
     struct buffer *out = &trail->outlet->line;

@@ -47,6 +47,8 @@ struct ocsf_heading {
     bool is_truncated;
 };
 
+struct ocsf_heading ocsf_finding_heading(const char *code, uint64_t time);
+
 /* Returns the line. It empties the outlet's message, which the caller fills before ocsf_end(). */
 struct buffer *ocsf_begin(struct trail *trail, const struct ocsf_heading *heading);
 void ocsf_begin_unmapped(struct trail *trail);
