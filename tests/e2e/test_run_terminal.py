@@ -50,8 +50,17 @@ class Terminal:
     def shows(self, text):
         wait_until(lambda: text in self.screen(), f"the screen to show {text!r}")
 
+    def is_running(self):
+        return any(
+            argv[:1] == [str(self.lab.binary)] for argv in self.server.descendants().values()
+        )
+
     def close(self):
-        self.tmux("kill-server")
+        # A hang-up during LeakSanitizer's check at exit can leave the process stuck.
+        try:
+            wait_until(lambda: not self.is_running(), "the run to end")
+        finally:
+            self.tmux("kill-server")
 
 
 @pytest.fixture
