@@ -2,11 +2,10 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 
-#include "userspace/base/buffer.h"
+#include "userspace/base/file.h"
 
 /* Long enough for another process that shares the file to finish the write that it is in. */
 #define SETTLE_MILLISECONDS 50
@@ -138,15 +137,13 @@ static void file_free(struct sink *sink)
 /* Did an earlier writer stop in the middle of a line? */
 static bool ends_torn(int fd)
 {
-    char path[sizeof("/proc/self/fd/2147483647")];
     struct stat status;
     char last = '\n';
 
     if (fstat(fd, &status) < 0 || !S_ISREG(status.st_mode) || status.st_size == 0)
         return false;
 
-    snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
-    AUTO_FD int reader = open(path, O_RDONLY | O_CLOEXEC);
+    AUTO_FD int reader = fd_reopen(fd, O_RDONLY);
     if (reader < 0 || pread(reader, &last, 1, status.st_size - 1) != 1 || last == '\n')
         return false;
 

@@ -9,16 +9,6 @@
 /* O_NONBLOCK, so that a pipe that a sandbox left under this name cannot hold the open up. */
 #define OPEN_FLAGS (O_RDWR | O_APPEND | O_NOCTTY | O_NONBLOCK)
 
-/* A crash may have cut the last line short, and the next event must not be glued to it. */
-static int end_last_line(int fd, off_t size)
-{
-    char last = '\n';
-
-    if (size > 0 && pread(fd, &last, 1, size - 1) < 0)
-        return -errno;
-    return last == '\n' ? 0 : fd_write_all(fd, SLICE("\n"));
-}
-
 int audit_file_open(const char *path, const struct caller *caller, struct diag *diag)
 {
     struct stat status;
@@ -36,8 +26,7 @@ int audit_file_open(const char *path, const struct caller *caller, struct diag *
         return diag_fail(diag, -EINVAL, "the audit file %s must be a regular file with one name",
                          path);
 
-    int err = end_last_line(fd, status.st_size);
-    return err < 0 ? diag_error(diag, err, "cannot write to the audit file %s", path) : MOVE_FD(fd);
+    return MOVE_FD(fd);
 }
 
 int audit_file_confirm(const char *path, int fd, struct diag *diag)
