@@ -62,7 +62,7 @@ static struct buffer *begin(struct trail *trail, const struct audit_event *event
 
     heading.time = event->facts.time;
     heading.is_truncated = event->facts.cut;
-    if (event_is_violation(event))
+    if (event_is_violation(&event->facts))
         heading.severity = OCSF_MEDIUM;
     else if (event->facts.action == EVENT_ALLOWED && event->facts.reason != REASON_ALLOWED)
         heading.severity = OCSF_LOW;

@@ -58,11 +58,6 @@ static bool was_told(const struct notices *notices, uint64_t hash)
     return false;
 }
 
-bool event_is_violation(const struct audit_event *event)
-{
-    return event->facts.action == EVENT_DENIED && event->facts.reason != REASON_SEARCH_EXPANSION;
-}
-
 static bool is_failure(const struct audit_event *event)
 {
     enum reason reason = event->facts.reason;
@@ -91,7 +86,7 @@ static bool tell_overflow(struct notices *notices, const char *detail)
 
 void notices_consider(struct notices *notices, const struct audit_event *event)
 {
-    if (notices->has_overflowed || !(event_is_violation(event) || is_failure(event)))
+    if (notices->has_overflowed || !(event_is_violation(&event->facts) || is_failure(event)))
         return;
 
     uint64_t hash = hash_destination(event);
@@ -99,7 +94,7 @@ void notices_consider(struct notices *notices, const struct audit_event *event)
         return;
 
     /* A host that fails, fails for every path. */
-    if (event->facts.kind == EVENT_HTTP && event_is_violation(event)) {
+    if (event->facts.kind == EVENT_HTTP && event_is_violation(&event->facts)) {
         hash = hash_request(hash, event);
         if (was_told(notices, hash))
             return;

@@ -26,9 +26,6 @@ struct notices {
     size_t attempt_count;
 };
 
-/* A denial that is not just a resolver trying its search domains. */
-bool event_is_violation(const struct audit_event *event);
-
 /* Queues the event, which must be redacted, if it is the first such denial or failure. */
 void notices_consider(struct notices *notices, const struct audit_event *event);
 

@@ -41,7 +41,7 @@ static void count(struct trail *trail, const struct audit_event *event)
     struct sandbox_summary *summary = &trail->summary;
 
     if (event->facts.action == EVENT_DENIED) {
-        if (event_is_violation(event) && notices_start_attempt(&trail->notices, event))
+        if (event_is_violation(&event->facts) && notices_start_attempt(&trail->notices, event))
             summary->denials++;
     } else if (event->facts.kind == EVENT_DNS) {
         summary->lookups++;

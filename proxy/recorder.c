@@ -91,14 +91,9 @@ struct audit_event recorder_begin(enum event_kind kind, const struct peer *peer)
     return (struct audit_event){.sandbox = peer->sandbox, .facts = facts};
 }
 
-static bool is_violation(const struct event_facts *facts)
-{
-    return facts->action == EVENT_DENIED && facts->reason != REASON_SEARCH_EXPANSION;
-}
-
 static bool may_use_kept_room(const struct event_facts *facts)
 {
-    return is_violation(facts) || facts->kind == EVENT_HTTP_INTENT || facts->exchange != 0 ||
+    return event_is_violation(facts) || facts->kind == EVENT_HTTP_INTENT || facts->exchange != 0 ||
            facts->kind == EVENT_FOREIGN_CREDENTIAL;
 }
 
@@ -133,7 +128,7 @@ void recorder_count_lost(struct recorder *recorder, uint64_t count)
 void recorder_remember(struct recorder *recorder, const struct audit_event *event)
 {
     /* A finding comes with the request's own event, which is the denial. */
-    if (is_violation(&event->facts) && event->facts.kind != EVENT_FOREIGN_CREDENTIAL)
+    if (event_is_violation(&event->facts) && event->facts.kind != EVENT_FOREIGN_CREDENTIAL)
         recent_denials_add(&recorder->denials, event);
 }
 

@@ -7,6 +7,11 @@ _Static_assert(FACTS_PART < MESSAGE_MAX_PARTS, "an event fits a message");
 _Static_assert((EVENT_TEXT_COUNT + 1) * EVENT_TEXT_MAX_SIZE <= MESSAGE_MAX_SIZE,
                "and its texts do");
 
+bool event_is_violation(const struct event_facts *facts)
+{
+    return facts->action == EVENT_DENIED && facts->reason != REASON_SEARCH_EXPANSION;
+}
+
 int audit_event_send(int channel, const struct audit_event *event, int flags)
 {
     struct message message = {.type = MESSAGE_EVENT, .sandbox = event->sandbox};

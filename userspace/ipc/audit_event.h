@@ -77,6 +77,9 @@ struct audit_event {
     struct slice text[EVENT_TEXT_COUNT];
 };
 
+/* A denial that is not just a resolver trying its search domains. */
+bool event_is_violation(const struct event_facts *facts);
+
 /* As message_send(). */
 MUST_CHECK int audit_event_send(int channel, const struct audit_event *event, int flags);
 
