@@ -41,7 +41,17 @@
     X(SECRET_ECHOED, "secret_echoed", 502, "the response holds a secret") \
     X(RESPONSE_UNREADABLE, "response_unreadable", 502, \
       "the response cannot be searched for secrets") \
-    X(UNSIGNABLE_REQUEST, "unsignable_request", 403, "the credential cannot sign this request")
+    X(UNSIGNABLE_REQUEST, "unsignable_request", 403, "the credential cannot sign this request") \
+    X(TOO_MANY_OPERATIONS, "too_many_operations", 403, "the request does too many things at once") \
+    X(UNREADABLE_REQUEST, "unreadable_request", 403, \
+      "the rules cannot tell what the request does") \
+    X(BODY_TOO_LARGE, "body_too_large", 413, "a rule must read the body, and it is too large") \
+    X(RATE_EXCEEDED, "rate_exceeded", 429, "the sandbox has used up a rule's rate") \
+    X(UPLOAD_EXCEEDED, "upload_exceeded", 429, "the sandbox has used up its uploads to this host") \
+    X(APPROVAL_PENDING, "approval_pending", 403, "a person has yet to decide on it") \
+    X(APPROVAL_DENIED, "approval_denied", 403, "a person denied it") \
+    X(APPROVAL_QUEUE_FULL, "approval_queue_full", 429, "too many requests wait for a person") \
+    X(APPROVAL_UNAVAILABLE, "approval_unavailable", 503, "nobody could be asked about it")
 
 enum reason {
 #define X(name, word, status, phrase) REASON_##name,

@@ -99,10 +99,12 @@ static bool judge(struct ruling *ruling, const struct policy *policy,
 
     ruling->outcome = outcome_of_verdict(&verdict);
     ruling->entry = verdict.entry;
-    ruling->is_write = operation_is_write(&operation);
+    ruling->is_write = operation_is_write(&operation) && !verdict.is_read_only;
     if (verdict.action != ACTION_ALLOW)
         return false;
 
+    if (verdict_tier(&verdict) != TIER_ALLOW)
+        return deny(ruling, REASON_APPROVAL_UNAVAILABLE, NULL);
     if (!has_all_overrides)
         return deny(ruling, REASON_AMBIGUOUS_REQUEST, "too many headers override the method");
     if ((verdict.entry->has_http_rules || verdict.entry->mirror) &&

@@ -13,6 +13,17 @@ struct copy {
     const struct destination *destination;
 };
 
+/* The copy meets those of its own entry. Nobody would be asked about the source's, or count them.
+ */
+static bool has_own_duties(const struct verdict *verdict, const struct egress_entry *entry)
+{
+    for (size_t i = 0; i < verdict->duty_count; i++) {
+        if (verdict->duties[i].rule != &entry->own)
+            return true;
+    }
+    return false;
+}
+
 static bool may_read(const struct copy *copy, struct slice host, struct slice target)
 {
     struct destination destination = *copy->destination;
@@ -24,8 +35,8 @@ static bool may_read(const struct copy *copy, struct slice host, struct slice ta
 
     struct verdict verdict =
         policy_judge(copy->policy, &(struct operation){&destination, SLICE("GET"), target});
-    return verdict.action == ACTION_ALLOW && !verdict.entry->mirror &&
-           verdict.entry->credential == copy->entry->credential;
+    return verdict.action == ACTION_ALLOW && !has_own_duties(&verdict, copy->entry) &&
+           !verdict.entry->mirror && verdict.entry->credential == copy->entry->credential;
 }
 
 /* The host from its last label that names S3, since a bucket's name may have one too; or empty. */

@@ -139,7 +139,7 @@ static const char *find_mirror(const struct verdict *verdict)
 static const struct http_rule *find_http_rule(const struct verdict *verdict)
 {
     for (size_t i = 0; verdict->entry && i < verdict->entry->http_rule_count; i++) {
-        if (verdict->entry->http_rules[i].id == verdict->rule)
+        if (verdict->entry->http_rules[i].rule.id == verdict->rule)
             return &verdict->entry->http_rules[i];
     }
     return NULL;
@@ -190,14 +190,21 @@ static void describe_answer(const struct answer *answer, struct buffer *out)
 {
     const struct verdict *verdict = &answer->verdict;
 
-    if (verdict->action == ACTION_ALLOW)
+    if (verdict_tier(verdict) == TIER_APPROVE)
+        buffer_format(out, "held until a person approves it\n");
+    else if (verdict_tier(verdict) == TIER_REVIEW)
+        buffer_format(out, "allowed, and reviewed afterwards\n");
+    else if (verdict->action == ACTION_ALLOW)
         buffer_format(out, "allowed%s\n", describe_passage(verdict->entry));
     else
         buffer_format(out, "denied: %s (%s)\n", reason_phrase(verdict->reason),
                       reason_word(verdict->reason));
 
-    if (verdict->entry)
-        buffer_format(out, "  entry       %s: %s\n", verdict->entry->id, verdict->entry->host);
+    if (verdict->entry) {
+        buffer_format(out, "  entry       %s: %s", verdict->entry->id, verdict->entry->host);
+        rule_describe_conditions(&verdict->entry->own, out);
+        buffer_append_byte(out, '\n');
+    }
     if (answer->http_rule) {
         buffer_format(out, "  rule        %s: ", verdict->rule);
         http_rule_describe(answer->http_rule, out);
@@ -216,7 +223,7 @@ static json_t *render_answer(const struct answer *answer)
     const struct verdict *verdict = &answer->verdict;
 
     return json_pack("{s:s, s:s, s:s, s:s, s:s?, s:s?, s:s?, s:s*}", "action",
-                     action_words[verdict->action], "reason", reason_word(verdict->reason),
+                     tier_words[verdict_tier(verdict)], "reason", reason_word(verdict->reason),
                      "detail", reason_phrase(verdict->reason), "rule", verdict->rule, "host",
                      verdict->entry ? verdict->entry->host : NULL, "credential", answer->credential,
                      "hint", answer->hint, "mirror", find_mirror(verdict));

@@ -7,6 +7,7 @@
 #include "userspace/policy/credential_kind.h"
 #include "userspace/policy/http_rule.h"
 #include "userspace/policy/mirror.h"
+#include "userspace/policy/read_rule.h"
 #include "userspace/policy/storage.h"
 #include "userspace/policy/words.h"
 
@@ -48,9 +49,9 @@ static json_t *render_path(const void *item)
 static json_t *render_rule(const void *item)
 {
     const struct http_rule *rule = item;
+    AUTO(json) json_t *match = json_sprintf("%s %s", rule->methods, rule->patterns[0].data);
 
-    return json_pack("{s:s++, s:s*}", action_words[rule->action], rule->methods, " ",
-                     rule->patterns[0].data, "name", rule->name);
+    return rule_render(&rule->rule, json_string_value(match));
 }
 
 static json_t *render_entry(const void *item)
@@ -61,9 +62,13 @@ static json_t *render_entry(const void *item)
     int failed = 0;
 
     node = json_pack("{s:s, s:s, s:s*, s:s*}", entry->is_cidr ? "cidr" : "host", entry->host,
-                     "action", action_words[entry->action], "protocol",
+                     "action", tier_words[entry->own.tier], "protocol",
                      has_protocol ? protocol_words[entry->protocol] : NULL, "credential",
                      entry->credential ? entry->credential->name : NULL);
+    failed |= rule_render_conditions(&entry->own, node);
+    if (entry->upload.amount > 0)
+        failed |= json_object_set_new(node, "upload",
+                                      json_string(rate_format(QUANTITY_SIZE, entry->upload).text));
     if (entry->port_count > 0)
         failed |= json_object_set_new(node, "ports",
                                       RENDER_LIST(entry->ports, entry->port_count, render_port));
@@ -150,6 +155,11 @@ static int add_optional_keys(json_t *root, const struct policy *policy)
             root, "ingress",
             json_pack("{s:o}", "ports",
                       RENDER_LIST(policy->ingress_ports, policy->ingress_count, render_port)));
+    if (policy->approval_timeout != APPROVAL_DEFAULT_TIMEOUT_MS)
+        failed |= json_object_set_new(
+            root, "approval",
+            json_pack("{s:s}", "timeout",
+                      quantity_format(QUANTITY_DURATION, policy->approval_timeout).text));
     if (policy->variable_count > 0)
         failed |= json_object_set(root, "env", variables);
     if (json_object_size(amounts) > 0)

@@ -6,8 +6,9 @@
 
 void http_rule_describe(const struct http_rule *rule, struct buffer *out)
 {
-    buffer_format(out, "%s %s ", action_words[rule->action], rule->methods);
+    buffer_format(out, "%s %s ", tier_words[rule->rule.tier], rule->methods);
     text_escape(out, rule->patterns[0]);
+    rule_describe_conditions(&rule->rule, out);
 }
 
 static void describe_rules(const struct egress_entry *entry, struct buffer *out)
@@ -17,10 +18,12 @@ static void describe_rules(const struct egress_entry *entry, struct buffer *out)
 
         buffer_format(out, "      ");
         http_rule_describe(rule, out);
-        buffer_format(out, "  (%s)\n", rule->id);
+        buffer_format(out, "  (%s)\n", rule->rule.id);
     }
-    buffer_format(out, "      %s\n",
-                  entry->has_http_rules ? "deny any other request" : "allow any request");
+    if (entry->has_http_rules)
+        buffer_format(out, "      deny any other request\n");
+    else
+        buffer_format(out, "      %s any request\n", tier_words[entry->own.tier]);
 }
 
 static void describe_ports(const uint16_t *ports, size_t count, struct buffer *out)
@@ -33,12 +36,16 @@ static void describe_ports(const uint16_t *ports, size_t count, struct buffer *o
 static void describe_entry(const struct policy *policy, const struct egress_entry *entry,
                            struct buffer *out)
 {
-    buffer_format(out, "  %s %s, ", action_words[entry->action], entry->host);
+    buffer_format(out, "  %s %s, ", tier_words[entry->own.tier], entry->host);
     if (entry->action == ACTION_ALLOW || protocol_is_raw(entry->protocol))
         buffer_format(out, "%s on ", protocol_words[entry->protocol]);
     describe_ports(entry->ports, entry->port_count, out);
+    rule_describe_conditions(&entry->own, out);
     buffer_format(out, "  (%s)\n", entry->id);
 
+    if (entry->upload.amount > 0)
+        buffer_format(out, "      send it at most %s\n",
+                      rate_format(QUANTITY_SIZE, entry->upload).text);
     if (entry->mirror)
         buffer_format(out, "      served by %s\n", entry->mirror->url);
     for (size_t i = 0; i < entry->address_count; i++) {
@@ -115,4 +122,7 @@ void policy_describe(const struct policy *policy, struct buffer *out)
     for (size_t i = 0; i < policy->variable_count; i++)
         buffer_format(out, "  set %s=%s\n", policy->variables[i].name, policy->variables[i].value);
     describe_limits(&policy->limits, out);
+    if (policy->approval_timeout != APPROVAL_DEFAULT_TIMEOUT_MS)
+        buffer_format(out, "  hold a request for approval up to %s\n",
+                      quantity_format(QUANTITY_DURATION, policy->approval_timeout).text);
 }

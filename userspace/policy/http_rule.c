@@ -6,13 +6,20 @@
 /* The steps of matching that one request may take. */
 #define MATCHING_BUDGET 4000000
 
+/* Which rules take a path in each of its spellings, and not only as they were written. */
+enum strictness {
+    AS_WRITTEN,
+    LOOSE_DENIALS,
+    LOOSE_CONDITIONS, /* denials, and rules with conditions */
+};
+
 struct trial {
     const struct egress_entry *entry;
     struct slice sent; /* the first reading */
     long budget;
+    enum strictness strictness;
+    bool has_passed_conditions; /* a rule that has some did not match */
 };
-
-typedef bool matcher(struct trial *trial, const struct http_rule *rule, struct slice path);
 
 static bool lists_method(const struct http_rule *rule, struct slice method)
 {
@@ -26,7 +33,7 @@ static bool lists_method(const struct http_rule *rule, struct slice method)
     return false;
 }
 
-bool http_rule_has_method(const struct http_rule *rule, struct slice method)
+static bool has_method(const struct http_rule *rule, struct slice method, bool is_loose)
 {
     bool lists_any = lists_method(rule, SLICE("*"));
 
@@ -34,7 +41,12 @@ bool http_rule_has_method(const struct http_rule *rule, struct slice method)
         return true;
     if (!slice_equal(method, SLICE(METHOD_WEBSOCKET)))
         return lists_any;
-    return rule->action == ACTION_DENY && (lists_any || lists_method(rule, SLICE("GET")));
+    return is_loose && (lists_any || lists_method(rule, SLICE("GET")));
+}
+
+bool http_rule_has_method(const struct http_rule *rule, struct slice method)
+{
+    return has_method(rule, method, rule->rule.tier == TIER_DENY);
 }
 
 static bool matches_as_written(struct trial *trial, const struct http_rule *rule, struct slice path)
@@ -49,7 +61,7 @@ static struct slice without_final_slash(struct slice path)
 }
 
 /* Many servers ignore letter case and a final slash, so neither gets a request past a denial. */
-static bool denial_matches(struct trial *trial, const struct http_rule *rule, struct slice path)
+static bool matches_loosely(struct trial *trial, const struct http_rule *rule, struct slice path)
 {
     struct slice bare_path = without_final_slash(path);
 
@@ -82,24 +94,30 @@ static bool permission_matches(struct trial *trial, const struct http_rule *rule
     return false;
 }
 
-static bool matches_as_read(struct trial *trial, const struct http_rule *rule, struct slice path)
+static bool matches(struct trial *trial, const struct http_rule *rule, struct slice method,
+                    struct slice path)
 {
-    return rule->action == ACTION_DENY ? denial_matches(trial, rule, path)
-                                       : permission_matches(trial, rule, path);
+    bool is_loose = rule->rule.tier == TIER_DENY ||
+                    (trial->strictness == LOOSE_CONDITIONS && rule_has_conditions(&rule->rule));
+
+    if (!has_method(rule, method, is_loose))
+        return false;
+    if (trial->strictness == AS_WRITTEN)
+        return matches_as_written(trial, rule, path);
+    return is_loose ? matches_loosely(trial, rule, path) : permission_matches(trial, rule, path);
 }
 
-static struct verdict judge_reading(struct trial *trial, matcher *matches, const char *method,
-                                    struct slice path)
+static struct verdict judge_reading(struct trial *trial, const char *method, struct slice path)
 {
     const struct egress_entry *entry = trial->entry;
     struct slice name = slice_of(method);
 
     for (size_t i = 0; i < entry->http_rule_count && --trial->budget >= 0; i++) {
         const struct http_rule *rule = &entry->http_rules[i];
-        enum reason reason = rule->action == ACTION_DENY ? REASON_DENIED_BY_RULE : REASON_ALLOWED;
 
-        if (http_rule_has_method(rule, name) && matches(trial, rule, path))
-            return (struct verdict){rule->action, reason, entry, rule->id};
+        if (matches(trial, rule, name, path))
+            return verdict_of_rule(entry, &rule->rule);
+        trial->has_passed_conditions |= rule_has_conditions(&rule->rule);
     }
 
     bool is_socket = slice_equal(name, SLICE(METHOD_WEBSOCKET));
@@ -119,8 +137,10 @@ static bool path_matters(const struct egress_entry *entry, const struct methods 
         const struct http_rule *rule = entry->http_rules;
         const struct http_rule *end = rule + entry->http_rule_count;
 
-        while (rule < end && !http_rule_has_method(rule, slice_of(methods->names[i])))
-            rule++;
+        for (; rule < end && !http_rule_has_method(rule, slice_of(methods->names[i])); rule++) {
+            if (has_method(rule, slice_of(methods->names[i]), rule_has_conditions(&rule->rule)))
+                return true;
+        }
         if (rule < end && !slice_equal(rule->patterns[0], SLICE("/**")))
             return true;
     }
@@ -133,6 +153,29 @@ static bool ends_in_space(struct slice path)
     return slice_ends_with(path, SLICE("\x85")) || slice_ends_with(path, SLICE("\xa0"));
 }
 
+/* Every reading must have the tier of `whole`, which gets the duties of each. */
+static void judge_readings(struct trial *trial, const struct methods *methods,
+                           const struct readings *readings, struct verdict *whole)
+{
+    for (size_t i = 0; i < methods->count; i++) {
+        for (size_t j = 0; j < readings->count; j++) {
+            struct verdict other = judge_reading(trial, methods->names[i], readings->paths[j]);
+
+            if (trial->budget < 0) {
+                *whole = ambiguous(trial->entry, trial->entry->id);
+                return;
+            }
+            if (verdict_tier(&other) != verdict_tier(whole)) {
+                bool is_stricter = verdict_tier(&other) > verdict_tier(whole);
+
+                *whole = ambiguous(trial->entry, is_stricter ? other.rule : whole->rule);
+                return;
+            }
+            verdict_unite(whole, &other);
+        }
+    }
+}
+
 struct verdict http_rules_judge(const struct egress_entry *entry, const struct methods *methods,
                                 struct slice path)
 {
@@ -141,20 +184,17 @@ struct verdict http_rules_judge(const struct egress_entry *entry, const struct m
     if (readings_collect(path_matters(entry, methods) ? path : SLICE("/"), &readings) < 0)
         return ambiguous(entry, entry->id);
 
-    struct trial trial = {entry, readings.paths[0], MATCHING_BUDGET};
-    struct verdict plain = judge_reading(&trial, matches_as_written, methods->names[0], trial.sent);
+    struct trial trial = {entry, readings.paths[0], MATCHING_BUDGET, AS_WRITTEN};
+    struct verdict verdict = judge_reading(&trial, methods->names[0], trial.sent);
 
-    for (size_t i = 0; i < methods->count; i++) {
-        for (size_t j = 0; j < readings.count; j++) {
-            struct verdict other =
-                judge_reading(&trial, matches_as_read, methods->names[i], readings.paths[j]);
+    trial.strictness = LOOSE_DENIALS;
+    judge_readings(&trial, methods, &readings, &verdict);
 
-            if (trial.budget < 0)
-                return ambiguous(entry, entry->id);
-            if (other.action != plain.action)
-                return ambiguous(entry, other.action == ACTION_DENY ? other.rule : plain.rule);
-        }
-    }
-    return plain.action == ACTION_ALLOW && ends_in_space(path) ? ambiguous(entry, entry->id)
-                                                               : plain;
+    /* A pass of its own, for a rule with conditions must not hide a later denial. */
+    trial.strictness = LOOSE_CONDITIONS;
+    if (verdict.action == ACTION_ALLOW && trial.has_passed_conditions)
+        judge_readings(&trial, methods, &readings, &verdict);
+
+    return verdict.action == ACTION_ALLOW && ends_in_space(path) ? ambiguous(entry, entry->id)
+                                                                 : verdict;
 }

@@ -5,9 +5,7 @@
 #include "userspace/policy/methods.h"
 
 struct http_rule {
-    const char *id;
-    const char *name; /* or NULL */
-    enum action action;
+    struct rule rule;
     const char *methods; /* "*", or upper-case names with commas between */
 
     /* The readings of the path pattern. The first is the one that was written, and a string. */

@@ -102,8 +102,10 @@ struct verdict policy_judge(const struct policy *policy, const struct operation 
     if (verdict.entry->mirror && !mirror_contains(verdict.entry->mirror, sent))
         return decide(REASON_AMBIGUOUS_REQUEST, verdict.entry);
 
-    return verdict.entry->has_http_rules ? http_rules_judge(verdict.entry, &methods, path)
-                                         : verdict;
+    if (verdict.entry->has_http_rules)
+        verdict = http_rules_judge(verdict.entry, &methods, path);
+    verdict_apply_entry(&verdict);
+    return verdict;
 }
 
 bool policy_permits_address(const struct egress_entry *entry, const struct address *address,

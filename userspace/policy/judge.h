@@ -1,8 +1,7 @@
 /* The decisions. They are pure functions, and the proxy and `policy explain` both call them. */
 #pragma once
 
-#include "userspace/base/reason.h"
-#include "userspace/policy/policy.h"
+#include "userspace/policy/verdict.h"
 
 #define OPERATION_MAX_OVERRIDES 4
 
@@ -30,13 +29,6 @@ struct operation {
     size_t override_count;
 };
 
-struct verdict {
-    enum action action;
-    enum reason reason;
-    const struct egress_entry *entry; /* NULL if none applies */
-    const char *rule;                 /* an id that lives as long as the policy; never NULL */
-};
-
 /* The ports of one name that raw entries allow. */
 struct raw_ports {
     struct raw_port {
@@ -55,7 +47,7 @@ struct verdict policy_judge_destination(const struct policy *policy,
 
 /*
  * Includes the destination's verdict, and refuses TRACE and CONNECT. It allows a request only when
- * every way in which a server could read its path and method is allowed.
+ * every way in which a server could read its path and method has the same tier.
  */
 struct verdict policy_judge(const struct policy *policy, const struct operation *operation);
 

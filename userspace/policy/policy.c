@@ -130,3 +130,8 @@ bool policy_uses(const struct policy *policy, enum feature feature)
 
     return uses[feature];
 }
+
+bool entry_judges_requests(const struct egress_entry *entry)
+{
+    return entry->has_http_rules || rule_has_conditions(&entry->own) || entry->upload.amount > 0;
+}

@@ -6,6 +6,7 @@
 #include "userspace/base/hostname.h"
 #include "userspace/policy/credential.h"
 #include "userspace/policy/limit.h"
+#include "userspace/policy/rule.h"
 
 #define POLICY_VERSION 1
 #define POLICY_MAX_SIZE (1024 * 1024)
@@ -14,9 +15,12 @@
 #define POLICY_MAX_CREDENTIALS 64
 #define POLICY_MAX_ENTRIES 20000
 #define POLICY_MAX_RANGE_PORTS 65536 /* pairs of a port and a `cidr` or literal address */
+#define POLICY_MAX_RATES 256         /* of rules and entries, with the uploads */
 #define POLICY_MAX_WARNINGS 32
 #define PLACEHOLDER_MAX_SIZE 512
+#define APPROVAL_DEFAULT_TIMEOUT_MS 90000
 
+/* Can it pass at all? What it must wait for is a matter of its tier. */
 enum action {
     ACTION_ALLOW,
     ACTION_DENY,
@@ -78,6 +82,8 @@ struct egress_entry {
     const struct address_range *addresses;
     size_t address_count;
     const struct credential *credential; /* or NULL */
+    struct rule own;    /* what it asks of every request, beside any rule that takes it */
+    struct rate upload; /* the bytes of requests */
     bool has_http_rules;
     const struct http_rule *http_rules;
     size_t http_rule_count;
@@ -113,6 +119,8 @@ struct policy {
     struct path_list read;
     struct path_list write;
     struct limits limits;
+    uint64_t approval_timeout; /* how long a request is held, in milliseconds */
+    size_t rate_count;
     bool waived[FEATURE_COUNT];  /* it may be left out where it cannot be given */
     const char *const *warnings; /* worded as errors are: what is valid but probably not meant */
     size_t warning_count;
@@ -147,6 +155,9 @@ DEFINE_AUTO(policy, struct policy *, policy_free)
 
 /* Or NULL. */
 const struct credential *policy_find_credential(const struct policy *policy, const char *name);
+
+/* Has the entry rules, a tier or a budget, which only a request that is read can meet? */
+bool entry_judges_requests(const struct egress_entry *entry);
 
 /* Does the policy ask for it? */
 bool policy_uses(const struct policy *policy, enum feature feature);

@@ -209,10 +209,13 @@ static int join(struct loader *loader, const struct preset_use *use, struct egre
 static bool restricts(const struct egress_entry *entry)
 {
     for (size_t i = 0; i < entry->http_rule_count; i++) {
-        if (entry->http_rules[i].action == ACTION_DENY)
+        const struct rule *rule = &entry->http_rules[i].rule;
+
+        if (rule->tier == TIER_DENY || rule_has_conditions(rule))
             return true;
     }
-    return entry->action == ACTION_DENY || entry->mirror;
+    return entry->action == ACTION_DENY || entry->mirror || rule_has_conditions(&entry->own) ||
+           entry->upload.amount > 0;
 }
 
 /* A literal host outranks a wildcard, and would get round what that says. */

@@ -5,6 +5,7 @@
 #include "userspace/policy/judge.h"
 #include "userspace/policy/ports.h"
 #include "userspace/policy/read.h"
+#include "userspace/policy/read_rule.h"
 
 static int check_host(struct loader *loader, const json_t *value, const struct endpoint *endpoint)
 {
@@ -101,12 +102,12 @@ static int read_action(struct loader *loader, const json_t *value, void *target)
 {
     struct entry_draft *draft = target;
 
-    int action =
-        loader_read_word(loader, value, "action", action_words, WORDS("review", "approve"));
-    if (action < 0)
-        return action;
+    int tier = loader_read_word(loader, value, "action", tier_words, NULL);
+    if (tier < 0)
+        return tier;
 
-    draft->entry.action = action;
+    draft->entry.own.tier = tier;
+    draft->entry.action = tier == TIER_DENY ? ACTION_DENY : ACTION_ALLOW;
     return 0;
 }
 
@@ -310,6 +311,22 @@ static int read_http(struct loader *loader, const json_t *value, void *target)
     return read_http_rules(loader, value, entry);
 }
 
+static int read_approver(struct loader *loader, const json_t *value, void *target)
+{
+    return read_rule_approver(loader, value, &((struct entry_draft *)target)->entry.own);
+}
+
+static int read_request_rate(struct loader *loader, const json_t *value, void *target)
+{
+    return read_rule_rate(loader, value, &((struct entry_draft *)target)->entry.own);
+}
+
+static int read_upload(struct loader *loader, const json_t *value, void *target)
+{
+    return read_rate(loader, value, "upload", QUANTITY_SIZE,
+                     &((struct entry_draft *)target)->entry.upload);
+}
+
 /* It is how the canonical form keeps the id of an entry that a preset added. */
 static int read_preset_id(struct loader *loader, const json_t *value, void *target)
 {
@@ -338,16 +355,20 @@ static const struct mapping entry_mapping = {
             {"direct", read_direct},
             {"addresses", read_addresses},
             {"credential", read_credential_name},
+            {"approver", read_approver},
+            {"rate", read_request_rate},
+            {"upload", read_upload},
             {"http", read_http},
             {"mirror", read_mirror},
         },
-    .later_keys = WORDS("reads", "sink", "by", "not_under", "endpoints", "graphql", "git", "mcp",
-                        "a2a", "rate", "approver"),
+    .later_keys =
+        WORDS("reads", "sink", "by", "not_under", "endpoints", "graphql", "git", "mcp", "a2a"),
 };
 
 static int check_denial(struct loader *loader, const json_t *node)
 {
-    for (const char *const *key = WORDS("direct", "addresses", "credential", "http", "mirror");
+    for (const char *const *key = WORDS("direct", "addresses", "credential", "approver", "rate",
+                                        "upload", "http", "mirror");
          *key; key++) {
         const json_t *value = json_object_get(node, *key);
 
@@ -395,6 +416,20 @@ static int check_raw(struct loader *loader, const json_t *node, const struct egr
     return check_reach(loader, node, entry);
 }
 
+static int check_unread(struct loader *loader, const json_t *node, const struct egress_entry *entry)
+{
+    for (const char *const *key = WORDS("action", "approver", "rate", "upload"); *key; key++) {
+        const json_t *value = json_object_get(node, *key);
+
+        if (value && (strcmp(*key, "action") != 0 || entry->own.tier != TIER_ALLOW))
+            return loader_fail_key(loader, value,
+                                   "`%s` is relayed unread, so it has no requests to hold or to "
+                                   "count; remove `%s`, or use `protocol: https`",
+                                   protocol_words[entry->protocol], *key);
+    }
+    return 0;
+}
+
 static int check_permission(struct loader *loader, const json_t *node,
                             const struct entry_draft *draft)
 {
@@ -405,6 +440,8 @@ static int check_permission(struct loader *loader, const json_t *node,
 
     int err =
         entry->is_cidr || protocol_is_raw(entry->protocol) ? check_raw(loader, node, entry) : 0;
+    if (err == 0 && protocol_is_unread(entry->protocol))
+        err = check_unread(loader, node, entry);
     if (err < 0)
         return err;
 
@@ -464,6 +501,8 @@ int read_entry(struct loader *loader, const json_t *node, struct entry_draft *dr
     if (err < 0)
         return err;
 
+    draft->entry.own.id = draft->entry.id;
+    draft->entry.own.digest = rule_digest(&draft->entry, "", SLICE(""));
     return draft->entry.action == ACTION_DENY ? check_denial(loader, node)
                                               : check_permission(loader, node, draft);
 }

@@ -96,6 +96,8 @@ static int check_takeover(struct flags *flags, const struct egress_entry *curren
         return refuse_override(flags, current, "uses another protocol");
     if (current->has_http_rules)
         return refuse_override(flags, current, "limits it with `http` rules");
+    if (entry_judges_requests(current))
+        return refuse_override(flags, current, "holds, counts or inspects its requests");
     if (current->mirror)
         return refuse_override(flags, current, "sends it to a mirror");
     if (entry->credential && current->credential && current->credential != entry->credential)
@@ -117,7 +119,7 @@ static int check_http3(struct flags *flags, const struct egress_entry *added)
         struct egress_entry as_udp = *added;
 
         as_udp.host = ruled->host;
-        if (ruled->has_http_rules && ruled->protocol == PROTOCOL_HTTPS &&
+        if (entry_judges_requests(ruled) && ruled->protocol == PROTOCOL_HTTPS &&
             entry_covers_port(ruled, added->ports[0]) &&
             (ruled == current || find_current(policy, &as_udp) == added))
             return refuse_override(flags, ruled, "limits it with `http` rules");

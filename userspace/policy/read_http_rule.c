@@ -3,6 +3,7 @@
 
 #include "userspace/policy/http_rule.h"
 #include "userspace/policy/read.h"
+#include "userspace/policy/read_rule.h"
 #include "userspace/policy/readings.h"
 
 #define RULE_MAX_SIZE 1024
@@ -61,7 +62,7 @@ static int read_methods(struct loader *loader, const json_t *value, struct slice
 
         for (char *at = method; *at; at++)
             *at = (char)toupper((unsigned char)*at);
-        if (rule->action == ACTION_ALLOW && method_is_never_relayed(slice_of(method)))
+        if (rule->rule.tier != TIER_DENY && method_is_never_relayed(slice_of(method)))
             return loader_fail(loader, value, "%s is never relayed; remove it", method);
         buffer_format(&methods, "%s%s", methods.size ? "," : "", method);
     }
@@ -151,18 +152,14 @@ static int read_pattern(struct loader *loader, const json_t *value, const char *
     return err;
 }
 
-static int read_match(struct loader *loader, const json_t *value, enum action action,
-                      struct http_rule *rule)
+static int read_match(struct loader *loader, const json_t *value, struct http_rule *rule)
 {
     const char *text = json_string_value(value);
 
-    if (rule->methods)
-        return loader_fail_key(loader, value,
-                               "a rule has `allow` or `deny`, not both; start another with a dash");
     if (!text)
         return loader_fail(loader, value,
                            "`%s` takes one request, such as `GET /path/**`; give each its own rule",
-                           action_words[action]);
+                           tier_words[rule->rule.tier]);
     if (strlen(text) > RULE_MAX_SIZE)
         return loader_fail(loader, value, "a rule of more than %d bytes; use *", RULE_MAX_SIZE);
 
@@ -172,48 +169,32 @@ static int read_match(struct loader *loader, const json_t *value, enum action ac
                            "a rule is a method, a space and a path that starts with /; write it "
                            "like `GET /path/**`, without the scheme or the host");
 
-    rule->action = action;
     int err = read_methods(loader, value, slice_trim((struct slice){text, path - text}), rule);
     return err < 0 ? err : read_pattern(loader, value, path, rule);
-}
-
-static int read_allow(struct loader *loader, const json_t *value, void *target)
-{
-    return read_match(loader, value, ACTION_ALLOW, target);
-}
-
-static int read_deny(struct loader *loader, const json_t *value, void *target)
-{
-    return read_match(loader, value, ACTION_DENY, target);
-}
-
-static int read_name(struct loader *loader, const json_t *value, void *target)
-{
-    struct http_rule *rule = target;
-    const char *name = NULL;
-
-    int err = loader_read_text(loader, value, "name", &name);
-    if (err == 0)
-        err = loader_check_name(loader, value, name);
-    if (err < 0)
-        return err;
-
-    if (strcmp(name, RULE_DEFAULT) == 0 || json_object_get(loader->rule_names, name))
-        return loader_fail(loader, value, "events already name another rule %s; choose a new name",
-                           QUOTE(name));
-    if (json_object_set_new(loader->rule_names, name, json_true()) < 0)
-        return -ENOMEM;
-
-    return loader_keep(loader, slice_of(name), &rule->name);
 }
 
 static const struct mapping rule_mapping = {
     .what = "an http rule",
     .example = "- allow: GET /path/**",
-    .fields = {{"allow", read_allow}, {"deny", read_deny}, {"name", read_name}},
-    .later_keys = WORDS("review", "approve", "approver", "rate", "reads", "read_only", "arguments",
-                        "input", "output", "by", "not_under"),
+    .fields = {RULE_FIELDS},
+    .later_keys = WORDS(RULE_LATER_KEYS),
 };
+
+static int read_http_rule(struct loader *loader, const json_t *node, const struct rule_place *place,
+                          struct http_rule *rule)
+{
+    AUTO_BUFFER struct buffer text = BUFFER(2 * RULE_MAX_SIZE);
+    const json_t *match = NULL;
+
+    int err = read_rule(loader, node, &rule_mapping, place, &rule->rule, &match)
+                  ?: read_match(loader, match, rule);
+    if (err < 0)
+        return err;
+
+    buffer_format(&text, "%s %s", rule->methods, rule->patterns[0].data);
+    rule->rule.digest = rule_digest(place->entry, place->list, buffer_slice(&text));
+    return text.failed ? -ENOMEM : 0;
+}
 
 int read_http_rules(struct loader *loader, const json_t *list, struct egress_entry *entry)
 {
@@ -226,21 +207,10 @@ int read_http_rules(struct loader *loader, const json_t *list, struct egress_ent
         return -ENOMEM;
 
     for (size_t i = 0; i < list_size(list); i++) {
-        const json_t *node = list_item(list, i);
-        struct http_rule *rule = &rules[i];
-
-        err = loader_read_mapping(loader, node, &rule_mapping, rule);
+        err = read_http_rule(loader, list_item(list, i), &(struct rule_place){entry, "http", i},
+                             &rules[i]);
         if (err < 0)
             return err;
-        if (!rule->methods)
-            return loader_fail(loader, node,
-                               "the rule has no `allow` or `deny`; add one, as in `%s`",
-                               rule_mapping.example);
-
-        rule->id = rule->name ? rule->name
-                              : policy_keep_format(loader->policy, "%s.http[%zu]", entry->id, i);
-        if (!rule->id)
-            return -ENOMEM;
     }
 
     entry->has_http_rules = true;

@@ -81,10 +81,11 @@ static void warn_of_way_round(struct loader *loader, const json_t *node,
                           policy_port_speaks(loader->policy, port, PROTOCOL_UDP);
         bool was_ruled = ports_contain(ruled->ports, ruled->count, port);
 
-        if (entry->has_http_rules)
+        if (entry_judges_requests(entry))
             ports_add(ruled->ports, &ruled->count, POLICY_MAX_PORTS, port);
-        if (protocol_is_raw(entry->protocol) ? was_ruled
-                                             : entry->has_http_rules && is_relayed && !was_ruled)
+        if (protocol_is_raw(entry->protocol)
+                ? was_ruled
+                : entry_judges_requests(entry) && is_relayed && !was_ruled)
             shared = port;
     }
 
@@ -230,6 +231,34 @@ static int read_ingress(struct loader *loader, const json_t *value, void *target
     return loader_read_mapping(loader, value, &ingress_mapping, target);
 }
 
+static int read_timeout(struct loader *loader, const json_t *value, void *target)
+{
+    uint64_t *timeout = &loader->policy->approval_timeout;
+    const char *text = NULL;
+    struct diag problem;
+
+    int err = loader_read_text(loader, value, "timeout", &text);
+    if (err < 0)
+        return err;
+
+    if (quantity_parse(QUANTITY_DURATION, slice_of(text), timeout, &problem) < 0)
+        return loader_fail(loader, value, "invalid `timeout` %s: %s", QUOTE(text), problem.text);
+    if (*timeout > MILLISECONDS_PER_DAY)
+        return loader_fail(loader, value, "a request is held for at most 1d; shorten `timeout`");
+    return 0;
+}
+
+static const struct mapping approval_mapping = {
+    .what = "`approval`",
+    .example = "approval: {timeout: 90s}",
+    .fields = {{"timeout", read_timeout}},
+};
+
+static int read_approval(struct loader *loader, const json_t *value, void *target)
+{
+    return loader_read_mapping(loader, value, &approval_mapping, target);
+}
+
 static const struct mapping policy_mapping = {
     .what = "the policy",
     .example = "version: 1",
@@ -243,9 +272,10 @@ static const struct mapping policy_mapping = {
             {"ingress", read_ingress},
             {"files", read_files},
             {"limits", read_limits},
+            {"approval", read_approval},
             {"waive", read_waivers},
         },
-    .later_keys = WORDS("trifecta", "approval"),
+    .later_keys = WORDS("trifecta"),
 };
 
 int read_policy(struct loader *loader, const json_t *root)

@@ -26,6 +26,7 @@ struct policy *policy_new(void)
         return NULL;
 
     policy->warnings = policy->storage->warnings;
+    policy->approval_timeout = APPROVAL_DEFAULT_TIMEOUT_MS;
     return MOVE(policy);
 }
 

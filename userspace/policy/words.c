@@ -8,7 +8,6 @@
 #define WORD_MAX_SIZE 24
 #define LETTERS_PER_SLIP 4
 
-const char *const action_words[] = {[ACTION_ALLOW] = "allow", [ACTION_DENY] = "deny", NULL};
 const char *const protocol_words[] = {
     [PROTOCOL_HTTPS] = "https", [PROTOCOL_HTTP] = "http", [PROTOCOL_TCP] = "tcp",
     [PROTOCOL_UDP] = "udp",     [PROTOCOL_TLS] = "tls",   NULL,

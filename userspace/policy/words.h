@@ -1,7 +1,6 @@
 /* How a policy spells the values of its enums. Each list is indexed by one, and ends with NULL. */
 #pragma once
 
-extern const char *const action_words[];
 extern const char *const protocol_words[];
 extern const char *const source_words[];
 extern const char *const foreign_words[];

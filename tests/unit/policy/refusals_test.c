@@ -73,8 +73,8 @@ Test(policy_refusals, a_wrong_key_or_word_gets_the_likely_fix)
          "2:1: unknown key \"egres\" in the policy; did you mean \"egress\"?"},
         {"Version: 1", "did you mean \"version\"?"},
         {"version: 1\nports: [1]", "belongs in an entry"},
-        {"version: 1\ncolour: red",
-         "expected version, credentials, egress, env, extends, ingress, files, limits or waive"},
+        {"version: 1\ncolour: red", "expected version, credentials, egress, env, extends, ingress, "
+                                    "files, limits, approval or waive"},
         {EGRESS "- a.test", "write it like `- host: api.example.com`"},
         {ENTRY "port: 1", "did you mean \"ports\"?"},
         {ENTRY "paths: [/a]", "rules go under `http`"},
@@ -90,8 +90,7 @@ Test(policy_refusals, what_this_version_cannot_enforce_is_never_ignored)
 {
     const char *const *texts =
         WORDS("version: 1\ntrifecta: approve", ENTRY "reads: [private]", ENTRY "git: []",
-              ENTRY "action: approve", HTTP_RULES "  - review: GET /",
-              HTTP_RULES "  - {allow: GET /, rate: 1/h}", FROM "k8s:a/b");
+              HTTP_RULES "  - {allow: GET /, by: [/bin/git]}", FROM "k8s:a/b");
 
     for (; *texts; texts++)
         assert_refused(slice_of(*texts), "this version of keyweir does not know");
@@ -136,7 +135,7 @@ Test(policy_refusals, a_rule_must_be_able_to_match)
         {HTTP_RULES "  - deny: GET /users/{id}", "write *"},
         {HTTP_RULES "  - allow: GET /%252a", "encoded *"},
         {HTTP_RULES "  - allow: GET /a\n    deny: GET /b", "not both"},
-        {HTTP_RULES "  - name: a", "no `allow` or `deny`"},
+        {HTTP_RULES "  - name: a", "no `allow`, `review`, `approve` or `deny`"},
         {HTTP_RULES "  - {allow: GET /a, name: a}\n  - {allow: GET /b, name: a}", "new name"},
     };
 
