@@ -66,6 +66,7 @@ extern const char *const feature_keys[FEATURE_COUNT + 1];
 
 struct http_rule;
 struct mirror;
+struct rule_list;
 
 /* One item of `egress`. */
 struct egress_entry {
@@ -87,6 +88,8 @@ struct egress_entry {
     bool has_http_rules;
     const struct http_rule *http_rules;
     size_t http_rule_count;
+    const struct rule_list *lists; /* `mcp`, `git` and `graphql`, as far as it has them */
+    size_t list_count;
     const struct mirror *mirror; /* or NULL */
 };
 

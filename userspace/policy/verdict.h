@@ -19,6 +19,12 @@ struct verdict {
     const struct egress_entry *entry; /* NULL if none applies */
     const char *rule;                 /* an id that lives as long as the policy; never NULL */
 
+    /*
+     * Set if the request is for this list's inspector to judge. Until then it is denied, with
+     * REASON_UNREADABLE_REQUEST and the list's id.
+     */
+    const struct rule_list *list;
+
     /* Only a request has these. */
     bool is_read_only; /* by every rule that took a part of it */
     size_t duty_count;
