@@ -58,6 +58,29 @@ enum message_type {
     MESSAGE_PROXY_QUARANTINE,
 
     MESSAGE_PROXY_KEEPER, /* fd 0: its channel to the keeper */
+    MESSAGE_PROXY_DESK,   /* fd 0: its channel to the desk; before any sandbox that needs one */
+
+    /* Between a worker and the desk: see petition.h. */
+    MESSAGE_PETITION,
+    MESSAGE_PETITION_ANSWER,
+    MESSAGE_PETITION_WITHDRAW, /* number: the ticket */
+    MESSAGE_PETITION_RETURN,   /* likewise; part 0: the approval's id */
+
+    /*
+     * fd 0: the exporter's channel to the desk. Neither of the next two is a call, so the desk
+     * never waits for the exporter, and either may be dropped. ASK has a struct actor as part 0 and
+     * an approval's id as part 1. TELL has a JSON array of that process and its ancestors, and the
+     * same id.
+     */
+    MESSAGE_EXPORTER_DESK,
+    MESSAGE_ANCESTRY_ASK,
+    MESSAGE_ANCESTRY_TELL,
+
+    /* The herald, which sends webhooks: see userspace/herald/calls.h. */
+    MESSAGE_HERALD_CONFIGURE,
+    MESSAGE_HERALD_SETTINGS,
+    MESSAGE_HERALD_POST,
+    MESSAGE_HERALD_OUTCOME,
 
     MESSAGE_KEEPER_CONFIGURE,
     MESSAGE_KEEPER_SETTINGS, /* parts and fds: enum keeper_settings_*. Before any ADD; and again */
@@ -121,6 +144,9 @@ enum message_type {
      * many subscribers.
      */
     MESSAGE_EXPORTER_SUBSCRIBE,
+
+    /* Part 0: a JSON object, as approval_event.c reads it. On the node's record for sandbox 0. */
+    MESSAGE_EXPORTER_APPROVAL,
 
     /* parts: enum exporter_limit_part. The first's `number` is when, as clock_now() gives it. */
     MESSAGE_EXPORTER_LIMIT,  /* writes sandbox.limit */
