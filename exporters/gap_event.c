@@ -3,24 +3,7 @@
 #include "exporters/events.h"
 #include "exporters/ocsf.h"
 #include "userspace/base/clock.h"
-
-static const struct {
-    const char *word;
-    const char *phrase;
-} causes[GAP_CAUSE_COUNT] = {
-    [GAP_RING_FULL] = {"ring_full", "the kernel's buffer was full"},
-    [GAP_PROXY_BACKLOG] = {"proxy_backlog", "the proxy's queue was full"},
-    [GAP_PROXY_LOST] = {"proxy_lost", "the proxy stopped"},
-    [GAP_MALFORMED] = {"malformed", "a record was not well formed"},
-    [GAP_WRITE_FAILED] = {"write_failed", "the record could not be written"},
-    [GAP_COUNTERS_UNREADABLE] = {"counters_unreadable", "the kernel's count of loss is gone"},
-    [GAP_SENSOR_SKIPPED] =
-        {"sensor_skipped",
-         "the kernel skipped a preempted sensor, for some process on this machine"},
-    [GAP_QUOTA] = {"quota", "the sandbox was over its quota of events"},
-    [GAP_EXPORTER_LOST] = {"exporter_lost", "the exporter stopped"},
-    [GAP_AGENT_DOWN] = {"agent_down", "no agent was running"},
-};
+#include "userspace/ipc/tally.h"
 
 static int write_gap(struct trail *trail, enum gap_cause cause)
 {
@@ -31,7 +14,7 @@ static int write_gap(struct trail *trail, enum gap_cause cause)
 
     ocsf_put_finding(trail, "Gap in the record");
     ocsf_begin_unmapped(trail);
-    json_put_string(out, "cause", causes[cause].word);
+    json_put_string(out, "cause", gap_cause_word(cause));
     if (gap->count > 0)
         json_put_number(out, "lost", gap->count);
     json_put_flag(out, "size_unknown", gap->is_unbounded);
@@ -43,7 +26,7 @@ static int write_gap(struct trail *trail, enum gap_cause cause)
     else
         buffer_format(message, "%" PRIu64 " event%s", gap->count, gap->count == 1 ? "" : "s");
     buffer_format(message, " %s unrecorded: %s",
-                  cause == GAP_SENSOR_SKIPPED ? "may have gone" : "went", causes[cause].phrase);
+                  cause == GAP_SENSOR_SKIPPED ? "may have gone" : "went", gap_cause_phrase(cause));
     ocsf_end(trail);
 
     return trail_try_commit(trail, LOG_KIND_AUDIT);
@@ -59,7 +42,8 @@ void gap_event_write(struct trail *trail)
 
         /* The agent heard of a write error when it happened, with its name. */
         if (cause != GAP_WRITE_FAILED)
-            notices_tell_gap(&trail->notices, gap->count, causes[cause].phrase);
+            notices_tell_gap(&trail->notices, gap->count, gap_cause_phrase(cause));
+        tally->record.gaps[cause]++;
         *gap = (struct gap){0};
     }
 }

@@ -2,6 +2,7 @@
 
 #include "exporters/json.h"
 #include "userspace/base/clock.h"
+#include "userspace/ipc/tally.h"
 
 static void render_tags(struct buffer *out, struct slice labels)
 {
@@ -167,6 +168,7 @@ void trail_count_loss(struct trail *trail, enum gap_cause cause, uint64_t count)
     gap->count = trail_add_counts(gap->count, count);
     gap->is_unbounded |= count == 0;
     trail->summary.lost = trail_add_counts(trail->summary.lost, count);
+    tally->record.lost[cause] = trail_add_counts(tally->record.lost[cause], count);
 }
 
 void trail_update_counters(struct trail *trail, const struct sandbox_state *state)

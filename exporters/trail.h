@@ -9,6 +9,7 @@
 #include "userspace/base/buffer.h"
 #include "userspace/base/table.h"
 #include "userspace/ipc/calls.h"
+#include "userspace/ipc/gap_cause.h"
 
 #define TRAIL_MAX_TEXT_SIZE 255     /* of a name, an id or a hash */
 #define TRAIL_MAX_LABELS_SIZE 16384 /* all of them together */
@@ -24,20 +25,6 @@ struct outlet {
     struct event_queue notices; /* for the agent */
     struct notice_relay relay;
     uint32_t event_rate; /* for each sandbox, or 0 */
-};
-
-enum gap_cause {
-    GAP_RING_FULL,
-    GAP_PROXY_BACKLOG,
-    GAP_PROXY_LOST,
-    GAP_MALFORMED,
-    GAP_WRITE_FAILED,
-    GAP_COUNTERS_UNREADABLE,
-    GAP_SENSOR_SKIPPED,
-    GAP_QUOTA,
-    GAP_EXPORTER_LOST,
-    GAP_AGENT_DOWN,
-    GAP_CAUSE_COUNT,
 };
 
 /* Loss that has yet to be written down. */

@@ -11,17 +11,19 @@
 #include "userspace/agent/child.h"
 #include "userspace/base/clock.h"
 #include "userspace/base/text.h"
+#include "userspace/ipc/tally.h"
 
 #define CHANNEL_CAPACITY (2 * 1024 * 1024)
 #define EXIT_PATIENCE_MS 10000
 #define MAX_ERRNO 4095
 
-static _Noreturn void become_helper(const char *name, int channel)
+static _Noreturn void become_helper(const struct helper *helper, int channel)
 {
-    const int fds[] = {-1, -1, STDERR_FILENO, [HELPER_CONTROL_FD] = channel};
+    const int fds[] = {
+        -1, -1, STDERR_FILENO, [HELPER_CONTROL_FD] = channel, [HELPER_TALLY_FD] = helper->tally_fd};
     char command[32];
 
-    snprintf(command, sizeof(command), "internal-%s", name);
+    snprintf(command, sizeof(command), "internal-%s", helper->name);
 
     /* A service manager signals the whole cgroup. The agent decides when its helpers stop. */
     signal(SIGTERM, SIG_IGN);
@@ -52,7 +54,10 @@ int helper_start(struct helper *helper, struct diag *diag)
     helper->unanswered = 0;
     helper->is_probed = false;
 
-    int err = message_channel(ends, CHANNEL_CAPACITY);
+    if (!helper->tally)
+        helper->tally_fd = tally_create(&helper->tally);
+
+    int err = helper->tally ? message_channel(ends, CHANNEL_CAPACITY) : helper->tally_fd;
     if (err < 0)
         return diag_error(diag, err, "cannot start the %s", helper->name);
 
@@ -64,7 +69,7 @@ int helper_start(struct helper *helper, struct diag *diag)
 
     pid_t pid = fork();
     if (pid == 0)
-        become_helper(helper->name, theirs);
+        become_helper(helper, theirs);
     if (pid < 0)
         return diag_errno(diag, "cannot start the %s", helper->name);
 
@@ -222,4 +227,14 @@ void helper_stop(struct helper *helper)
             strsignal(WTERMSIG(status)));
     else if (status != 0 && helper->unanswered == 0)
         say("the %s ended with status %d", helper->name, WEXITSTATUS(status));
+}
+
+void helper_retire(struct helper *helper)
+{
+    helper_stop(helper);
+    if (!helper->tally)
+        return;
+
+    tally_unmap(MOVE(helper->tally));
+    fd_close(&helper->tally_fd);
 }

@@ -6,6 +6,8 @@
 #include "userspace/ipc/audit_event.h"
 #include "userspace/ipc/calls.h"
 
+struct tally;
+
 typedef void helper_notice(void *context, const struct audit_event *event);
 
 struct helper {
@@ -22,6 +24,8 @@ struct helper {
     unsigned restarts;
     helper_notice *on_notice; /* NULL if it may send none */
     void *context;
+    const struct tally *tally; /* NULL until its first start; its successors go on with it */
+    int tally_fd;
 };
 
 #define HELPER_USUAL_PATIENCE_MS 60000
@@ -67,3 +71,6 @@ void helper_dismiss(struct helper *helper);
 
 /* Waits until it has gone, and says so if it did not end well. */
 void helper_stop(struct helper *helper);
+
+/* Likewise, for one that will have no successor. */
+void helper_retire(struct helper *helper);

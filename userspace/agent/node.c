@@ -184,7 +184,7 @@ void node_close(struct node *node)
     programs_free(MOVE(node->programs));
 
     while (node->helper_count > 0)
-        helper_stop(&node->helpers[--node->helper_count]);
+        helper_retire(&node->helpers[--node->helper_count]);
 
     for (unsigned i = 0; i < node->worker_count; i++) {
         fd_close(&node->workers[i].exporter_end);

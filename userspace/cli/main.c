@@ -8,6 +8,7 @@
 #include "userspace/base/version.h"
 #include "userspace/base/wipe.h"
 #include "userspace/cli/commands.h"
+#include "userspace/ipc/tally.h"
 #include "userspace/keeper/main.h"
 #include "userspace/run/init.h"
 
@@ -79,6 +80,9 @@ int main(int argc, char **argv)
         print_usage(stderr);
         return EXIT_USAGE;
     }
+
+    if (slice_starts_with(slice_of(argv[1]), SLICE("internal-")))
+        tally_adopt(HELPER_TALLY_FD);
 
     for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
         if (strcmp(argv[1], commands[i].name) == 0)
