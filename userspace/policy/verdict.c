@@ -7,7 +7,8 @@ struct verdict verdict_of_rule(const struct egress_entry *entry, const struct ru
     if (rule->tier == TIER_DENY)
         return (struct verdict){ACTION_DENY, REASON_DENIED_BY_RULE, entry, rule->id};
 
-    struct verdict verdict = {ACTION_ALLOW, REASON_ALLOWED, entry, rule->id, rule->read_only};
+    struct verdict verdict = {ACTION_ALLOW, REASON_ALLOWED, entry, rule->id,
+                              .is_read_only = rule->read_only};
     if (rule_has_conditions(rule))
         verdict.duties[verdict.duty_count++] = (struct duty){rule, 1};
     return verdict;
