@@ -50,6 +50,8 @@
     X(UPLOAD_EXCEEDED, "upload_exceeded", 429, "the sandbox has used up its uploads to this host") \
     X(APPROVAL_PENDING, "approval_pending", 403, "a person has yet to decide on it") \
     X(APPROVAL_DENIED, "approval_denied", 403, "a person denied it") \
+    X(APPROVAL_EXPIRED, "approval_expired", 403, "nobody decided on it in time") \
+    X(APPROVAL_USED, "approval_used", 409, "an identical request has used its approval") \
     X(APPROVAL_QUEUE_FULL, "approval_queue_full", 429, "too many requests wait for a person") \
     X(APPROVAL_UNAVAILABLE, "approval_unavailable", 503, "nobody could be asked about it")
 

@@ -15,7 +15,10 @@ enum event_kind {
      */
     EVENT_HTTP_INTENT,
 
-    /* One for each request: when it is refused, fails, or the head of its response arrives. */
+    /*
+     * One for each request: when it is refused, fails, or the head of its response arrives. One
+     * that waits for a person has another before that, with EVENT_HELD.
+     */
     EVENT_HTTP,
 
     /* A finding: the sandbox sent a credential that is not its placeholder. */
@@ -26,12 +29,16 @@ enum event_kind {
 
     /* `count` events were lost, or an unknown number if it is 0. */
     EVENT_GAP,
+
+    /* One thing that an inspector found in a request, whose own event has the same `request`. */
+    EVENT_OPERATION,
     EVENT_KIND_COUNT,
 };
 
 enum event_action {
     EVENT_ALLOWED, /* with a reason other than REASON_ALLOWED: allowed, but it failed */
     EVENT_DENIED,
+    EVENT_HELD,
     EVENT_ACTION_COUNT,
 };
 
@@ -49,16 +56,28 @@ enum event_text {
     EVENT_DETAIL,     /* what the reason's phrase leaves out: a parser's or OpenSSL's complaint */
     EVENT_HINT,       /* what would allow it, as policy_hint() words it */
     EVENT_POLICY,     /* the hash of the policy that judged it; empty for the one in force */
+    EVENT_OPERATION_NAME, /* for a request, the operation that decided */
+    EVENT_ARGUMENTS,      /* the operation's; the exporter redacts them */
+
+    /* From here on they are short. */
+    EVENT_INSPECTOR,
+    EVENT_APPROVAL_ID,
+    EVENT_APPROVAL_STATE,
+    EVENT_APPROVAL_URL,
+    EVENT_APPROVAL_DECIDER,
     EVENT_TEXT_COUNT,
 };
 
 /* Longer texts are cut in sending, and the event says so. */
 #define EVENT_TEXT_MAX_SIZE 8192
+#define EVENT_SHORT_TEXT_MAX_SIZE 1024
 
 struct event_facts {
     uint64_t time;     /* clock_now() when it began */
     uint64_t exchange; /* pairs an EVENT_HTTP with its intent; 0 where there was none */
     uint64_t count;
+    uint64_t request;         /* the same in all events of a held or inspected request; or 0 */
+    uint64_t approval_expiry; /* in milliseconds since 1970, or 0 */
     struct actor actor;
     struct address destination; /* that the sandbox chose */
     struct address origin;      /* that the proxy dialled; zero if none */
@@ -71,9 +90,10 @@ struct event_facts {
     uint8_t protocol; /* IPPROTO_* */
     uint8_t from_kernel;
     uint8_t cut;
-    uint8_t padding[2];
+    uint8_t tier;     /* enum tier: of the rule that let it pass, or would have */
+    uint8_t is_write; /* of an operation, or a request that has a `request` */
 };
-_Static_assert(sizeof(struct event_facts) == 112, "no hidden padding");
+_Static_assert(sizeof(struct event_facts) == 128, "no hidden padding");
 
 struct audit_event {
     uint32_t sandbox;
@@ -81,12 +101,18 @@ struct audit_event {
     struct slice text[EVENT_TEXT_COUNT];
 };
 
-/* A denial that is not just a resolver trying its search domains. */
+/* A denial that is not just a resolver trying its search domains, or a part of another. */
 bool event_is_violation(const struct event_facts *facts);
 
 static inline bool event_is_finding(const struct event_facts *facts)
 {
     return facts->kind == EVENT_FOREIGN_CREDENTIAL || facts->kind == EVENT_SECRET_ECHOED;
+}
+
+/* Is it of a request that a person is asked about? No quota holds such an event back. */
+static inline bool event_has_approval(const struct audit_event *event)
+{
+    return event->text[EVENT_APPROVAL_ID].size > 0;
 }
 
 /* As message_send(). */
