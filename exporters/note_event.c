@@ -1,9 +1,9 @@
 #include "exporters/details.h"
 #include "exporters/events.h"
 #include "exporters/ocsf.h"
-#include "exporters/redact.h"
 #include "userspace/base/address.h"
 #include "userspace/base/clock.h"
+#include "userspace/base/redact.h"
 #include "userspace/base/version.h"
 
 #define STATUS_SUCCESS 1

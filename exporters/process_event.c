@@ -2,7 +2,7 @@
 
 #include "exporters/events.h"
 #include "exporters/ocsf.h"
-#include "exporters/redact.h"
+#include "userspace/base/redact.h"
 
 #define ACTIVITY_LAUNCH 1
 #define ACTIVITY_TERMINATE 2

@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "exporters/events.h"
-#include "exporters/redact.h"
+#include "userspace/base/redact.h"
 #include "userspace/policy/hint.h"
 
 #define RULE_INGRESS "ingress"

@@ -1,4 +1,4 @@
-#include "exporters/redact.h"
+#include "userspace/base/redact.h"
 
 #include <criterion/criterion.h>
 #include <string.h>

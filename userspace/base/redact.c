@@ -2,11 +2,11 @@
  * Each pass marks bytes to hide, and resumes after whatever it has scanned. So the passes need not
  * know of each other, and each is linear.
  */
-#include "exporters/redact.h"
+#include "userspace/base/redact.h"
 
 #include <string.h>
 
-#include "exporters/secret_clues.h"
+#include "userspace/base/secret_clues.h"
 
 #define BLANKS " \t"
 #define QUOTES "\"'"

@@ -1,4 +1,4 @@
-#include "exporters/secret_clues.h"
+#include "userspace/base/secret_clues.h"
 
 #include <string.h>
 
