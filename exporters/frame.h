@@ -85,6 +85,11 @@ struct state_head {
     uint64_t requests;
     uint64_t credentials_lent;
     uint64_t denials;
+
+    /* Zero for a log whose events have no chain. */
+    uint8_t audit_hash[32];
+    uint8_t lifecycle_hash[32];
+    uint64_t unsigned_events; /* at the end of the audit log */
 };
 
 struct frame {
