@@ -67,20 +67,22 @@ enum message_type {
     MESSAGE_PETITION_RETURN,   /* likewise; part 0: the approval's id */
 
     /*
-     * fd 0: the exporter's channel to the desk. Neither of the next two is a call, so the desk
-     * never waits for the exporter, and either may be dropped. ASK has a struct actor as part 0 and
-     * an approval's id as part 1. TELL has a JSON array of that process and its ancestors, and the
-     * same id.
+     * fd 0: the exporter's channel to the desk. The next two pass on it and are not calls, so the
+     * desk never waits. A MINUTE is an event for the record; parts: enum minute_part; number: enum
+     * minute_kind (minute.h). For one with a process the exporter sends an ANCESTRY, if there is
+     * room: the approval's id, and a JSON array of that process and its ancestors.
      */
     MESSAGE_EXPORTER_DESK,
-    MESSAGE_ANCESTRY_ASK,
-    MESSAGE_ANCESTRY_TELL,
+    MESSAGE_MINUTE,
+    MESSAGE_ANCESTRY,
 
-    /* The herald, which sends webhooks: see userspace/herald/calls.h. */
-    MESSAGE_HERALD_CONFIGURE,
-    MESSAGE_HERALD_SETTINGS,
-    MESSAGE_HERALD_POST,
-    MESSAGE_HERALD_OUTCOME,
+    /*
+     * fd 0: the keeper's channel to the desk. Nor are these calls. POST is a webhook to send once;
+     * parts: enum webhook_part. OUTCOME has its `number`, and as part 0 why it failed, if it did.
+     */
+    MESSAGE_KEEPER_DESK,
+    MESSAGE_WEBHOOK_POST,
+    MESSAGE_WEBHOOK_OUTCOME,
 
     MESSAGE_KEEPER_CONFIGURE,
     MESSAGE_KEEPER_SETTINGS, /* parts and fds: enum keeper_settings_*. Before any ADD; and again */
@@ -144,9 +146,6 @@ enum message_type {
      * many subscribers.
      */
     MESSAGE_EXPORTER_SUBSCRIBE,
-
-    /* Part 0: a JSON object, as approval_event.c reads it. On the node's record for sandbox 0. */
-    MESSAGE_EXPORTER_APPROVAL,
 
     /* parts: enum exporter_limit_part. The first's `number` is when, as clock_now() gives it. */
     MESSAGE_EXPORTER_LIMIT,  /* writes sandbox.limit */
@@ -260,6 +259,14 @@ enum lending_part {
 struct lending_term {
     uint64_t refresh; /* whoever uses the value after this asks for the next */
     uint64_t expires;
+};
+
+enum webhook_part {
+    WEBHOOK_URL,
+    WEBHOOK_BODY, /* JSON */
+    WEBHOOK_ID,
+    WEBHOOK_TIMESTAMP,
+    WEBHOOK_SIGNATURE, /* or empty */
 };
 
 enum exporter_fd {

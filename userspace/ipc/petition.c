@@ -11,6 +11,12 @@ enum petition_part {
     PART_FIRST_TEXT,
 };
 
+enum answer_part {
+    PART_ANSWER,
+    PART_PINS,
+};
+
+#define ANSWER_SENT_SIZE offsetof(struct petition_answer, pins)
 #define IS_TERMINATED(array) (memchr(array, '\0', sizeof(array)) != NULL)
 
 const size_t petition_text_limits[PETITION_TEXT_COUNT] = {
@@ -20,9 +26,11 @@ const size_t petition_text_limits[PETITION_TEXT_COUNT] = {
     [PETITION_SUMMARY] = 512,
     [PETITION_PROTOCOL] = 32,
     [PETITION_OPERATIONS] = 16384,
-    [PETITION_HEADERS] = 16384,
+    [PETITION_HEADERS] = 12288,
     [PETITION_BODY] = PETITION_BODY_MAX_SIZE,
     [PETITION_CREDENTIAL] = PETITION_NAME_MAX_SIZE,
+    [PETITION_WARNINGS] = 4096,
+    [PETITION_PINS] = PETITION_PINS_MAX_SIZE,
 };
 
 bool petition_is_held(const struct petition *petition)
@@ -56,7 +64,7 @@ int petition_send(int channel, const struct petition *petition)
 int petition_send_answer(int channel, uint32_t sandbox, const struct petition_answer *answer)
 {
     struct message message = {MESSAGE_PETITION_ANSWER, sandbox,
-                              .parts = {SLICE_OF_OBJECT(*answer)}};
+                              .parts = {{(const char *)answer, ANSWER_SENT_SIZE}, answer->pins}};
 
     return message_send(channel, &message, MSG_DONTWAIT);
 }
@@ -113,8 +121,9 @@ bool petition_from_message(const struct message *message, struct petition *petit
 
 bool petition_answer_from_message(const struct message *message, struct petition_answer *answer)
 {
+    answer->pins = message->parts[PART_PINS];
     return message->type == MESSAGE_PETITION_ANSWER &&
-           message_read_struct(message, 0, answer, sizeof(*answer)) &&
+           message_read_struct(message, PART_ANSWER, answer, ANSWER_SENT_SIZE) &&
            answer->kind < ANSWER_KIND_COUNT && IS_TERMINATED(answer->id) &&
            IS_TERMINATED(answer->url) && IS_TERMINATED(answer->decided_by) &&
            IS_TERMINATED(answer->reason);

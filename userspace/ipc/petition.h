@@ -31,10 +31,15 @@ enum petition_text {
     PETITION_HEADERS,    /* a line for each, as "name: value" */
     PETITION_BODY,       /* or the arguments; decoded, if it had a content coding */
     PETITION_CREDENTIAL, /* the name of the one that it would carry */
+    PETITION_WARNINGS, /* a line for each thing that is cut, hidden or otherwise not as it seems */
+
+    /* Not shown. Those of the petition that opened an approval come back with ANSWER_APPROVED. */
+    PETITION_PINS,
     PETITION_TEXT_COUNT,
 };
 
-#define PETITION_BODY_MAX_SIZE (80 * 1024)
+#define PETITION_BODY_MAX_SIZE (64 * 1024)
+#define PETITION_PINS_MAX_SIZE (16 * 1024)
 extern const size_t petition_text_limits[PETITION_TEXT_COUNT];
 
 /* A rule of the tier `review` or `approve` that the request met. */
@@ -72,6 +77,7 @@ enum answer_kind {
     ANSWER_APPROVED,    /* forward it: the approval, or the grant's share, is spent already */
     ANSWER_DENIED,      /* now, or a while ago */
     ANSWER_EXPIRED,     /* nobody decided in time */
+    ANSWER_USED,        /* an identical request, which waited too, has had the approval */
     ANSWER_CANCELLED,   /* by an update, a quarantine or a detach; `reason` says which */
     ANSWER_FULL,        /* there is no room in the queue; `reason` says in which */
     ANSWER_UNAVAILABLE, /* it could not be stored */
@@ -88,6 +94,7 @@ struct petition_answer {
     char url[APPROVAL_URL_MAX_SIZE + 8];
     char decided_by[APPROVAL_NAME_MAX_SIZE + 8];
     char reason[APPROVAL_REASON_MAX_SIZE + 8];
+    struct slice pins; /* empty by a grant; in one that was received, they stay the message's */
 };
 
 bool petition_is_held(const struct petition *petition);
@@ -103,6 +110,7 @@ MUST_CHECK int petition_withdraw(int channel, uint32_t sandbox, uint64_t ticket)
 /*
  * Nothing was sent under this ANSWER_APPROVED: its ticket was withdrawn or is unknown, or the
  * request failed before it left. The approval is good for another. A grant's count stays spent.
+ * After ANSWER_QUEUED it cancels the review, unless that has been decided.
  */
 MUST_CHECK int petition_return(int channel, uint32_t sandbox, const struct petition_answer *answer);
 
