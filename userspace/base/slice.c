@@ -42,6 +42,15 @@ bool slice_ends_with(struct slice slice, struct slice suffix)
            slice_equal(slice_skip(slice, slice.size - suffix.size), suffix);
 }
 
+bool slice_take(struct slice *rest, struct slice prefix)
+{
+    if (!slice_starts_with(*rest, prefix))
+        return false;
+
+    *rest = slice_skip(*rest, prefix.size);
+    return true;
+}
+
 ptrdiff_t slice_find(struct slice slice, struct slice needle)
 {
     if (needle.size == 0)

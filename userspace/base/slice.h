@@ -28,6 +28,9 @@ char ascii_lower(char byte);
 bool slice_starts_with(struct slice slice, struct slice prefix);
 bool slice_ends_with(struct slice slice, struct slice suffix);
 
+/* Moves past `prefix`, if that is how `rest` starts. */
+bool slice_take(struct slice *rest, struct slice prefix);
+
 /* The offset of the first `needle`, or -1. */
 ptrdiff_t slice_find(struct slice slice, struct slice needle);
 
