@@ -35,6 +35,8 @@ enum petition_text {
 
     /* Not shown. Those of the petition that opened an approval come back with ANSWER_APPROVED. */
     PETITION_PINS,
+    PETITION_WARNINGS, /* a sentence on each line: what is cut, hidden or not text */
+    PETITION_PINS,     /* never shown: what a retry may vary, as this request had it */
     PETITION_TEXT_COUNT,
 };
 
