@@ -18,12 +18,13 @@ struct tenant;
 /* As much of a request as has come. */
 struct specimen {
     const struct http_head *head; /* as the sandbox sent it, before any credential */
-    struct slice body;
+    struct slice body;            /* decoded, if it has a content coding */
     bool is_whole;
 };
 
 struct judged_deed {
     char *text;       /* as a rule would spell it: "push acme/app refs/heads/main". Untrusted. */
+    char *arguments;  /* for the record, as JSON; or NULL. Untrusted. */
     const char *rule; /* lives as long as the policy */
     enum tier tier;
     enum reason reason;

@@ -35,8 +35,6 @@ enum petition_text {
 
     /* Not shown. Those of the petition that opened an approval come back with ANSWER_APPROVED. */
     PETITION_PINS,
-    PETITION_WARNINGS, /* a sentence on each line: what is cut, hidden or not text */
-    PETITION_PINS,     /* never shown: what a retry may vary, as this request had it */
     PETITION_TEXT_COUNT,
 };
 
@@ -60,10 +58,11 @@ struct petition_facts {
 
     /* Over all that would be sent and that a retry repeats. A review needs none. */
     uint8_t fingerprint[PETITION_FINGERPRINT_SIZE];
+    uint8_t body_digest[PETITION_FINGERPRINT_SIZE]; /* SHA-256; zeros unless all was read */
     uint32_t cut; /* a bit for each enum petition_text that does not show all there is */
     uint32_t duty_count;
 };
-_Static_assert(sizeof(struct petition_facts) == 96, "no hidden padding");
+_Static_assert(sizeof(struct petition_facts) == 128, "no hidden padding");
 
 /* It is held if any of its duties is; else it is a review. */
 struct petition {
