@@ -14,6 +14,8 @@
 
 DEFINE_AUTO(filter, scmp_filter_ctx, seccomp_release)
 
+typedef int more_rules(scmp_filter_ctx filter);
+
 /* clang-format off */
 static const int common_calls[] = {
     SCMP_SYS(read), SCMP_SYS(readv), SCMP_SYS(pread64), SCMP_SYS(write), SCMP_SYS(writev),
@@ -64,23 +66,28 @@ static int allow(scmp_filter_ctx filter, const struct allowed_call *call)
                             SCMP_A0(SCMP_CMP_EQ, (scmp_datum_t)call->first_argument));
 }
 
-static int allow_reading(scmp_filter_ctx filter)
+static int allow_threads(scmp_filter_ctx filter)
 {
-    const scmp_datum_t changes = O_ACCMODE | O_CREAT | O_TRUNC;
-
     /* A filter cannot see clone3's flags. Told that it does not exist, glibc uses clone. */
     return seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(clone3), 0)
         ?: seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(clone), 1,
                             SCMP_A0(SCMP_CMP_MASKED_EQ, CLONE_THREAD, CLONE_THREAD))
         ?: seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(set_robust_list), 0)
-        ?: seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(rseq), 0)
+        ?: seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(rseq), 0);
+}
+
+static int allow_reading(scmp_filter_ctx filter)
+{
+    const scmp_datum_t changes = O_ACCMODE | O_CREAT | O_TRUNC;
+
+    return allow_threads(filter)
         ?: seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(ioctl), 1,
                             SCMP_A1(SCMP_CMP_EQ, FIONREAD))
         ?: seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(openat), 1,
                             SCMP_A2(SCMP_CMP_MASKED_EQ, changes, O_RDONLY));
 }
 
-static int filter_calls(const struct allowed_call *calls, size_t count, bool may_read)
+static int filter_calls(const struct allowed_call *calls, size_t count, more_rules *more)
 {
     AUTO(filter) scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(EPERM));
     int err = filter ? 0 : -ENOMEM;
@@ -90,13 +97,14 @@ static int filter_calls(const struct allowed_call *calls, size_t count, bool may
     for (size_t i = 0; err == 0 && i < count; i++)
         err = allow(filter, &calls[i]);
 
-    if (err == 0 && may_read)
-        err = allow_reading(filter);
+    if (err == 0 && more)
+        err = more(filter);
 
     return err < 0 ? err : seccomp_load(filter);
 }
 
-int confine_process(const struct allowed_call *calls, size_t count, struct diag *diag)
+static int confine(const struct allowed_call *calls, size_t count, more_rules *more,
+                   struct diag *diag)
 {
     int err = sanitized ? 0 : enter_empty_root(diag);
     if (err < 0)
@@ -106,8 +114,18 @@ int confine_process(const struct allowed_call *calls, size_t count, struct diag 
     if (err < 0)
         return err;
 
-    err = filter_calls(calls, count, false);
+    err = filter_calls(calls, count, more);
     return err < 0 ? diag_error(diag, err, "cannot load a seccomp filter") : 0;
+}
+
+int confine_process(const struct allowed_call *calls, size_t count, struct diag *diag)
+{
+    return confine(calls, count, NULL, diag);
+}
+
+int confine_threaded(const struct allowed_call *calls, size_t count, struct diag *diag)
+{
+    return confine(calls, count, allow_threads, diag);
 }
 
 int confine_reader(uint32_t capabilities, const struct allowed_call *calls, size_t count,
@@ -117,7 +135,7 @@ int confine_reader(uint32_t capabilities, const struct allowed_call *calls, size
     if (err < 0)
         return err;
 
-    err = filter_calls(calls, count, true);
+    err = filter_calls(calls, count, allow_reading);
     return err < 0 ? diag_error(diag, err, "cannot load a seccomp filter") : 0;
 }
 

@@ -24,6 +24,9 @@ struct allowed_call {
  */
 MUST_CHECK int confine_process(const struct allowed_call *calls, size_t count, struct diag *diag);
 
+/* Likewise, and it may start threads afterwards. */
+MUST_CHECK int confine_threaded(const struct allowed_call *calls, size_t count, struct diag *diag);
+
 /*
  * For a helper that must read the host's files: it keeps the root and the capabilities in the mask,
  * has an account of its own, and may also start threads and open files, but only to read them.
