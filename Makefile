@@ -15,7 +15,7 @@ PYTEST := $(PYTHON) -B -m pytest -p no:cacheprovider
 WORKERS ?= $(shell cores=$$(nproc); echo $$((cores < 8 ? 2 * cores : 16)))
 
 LIBRARIES := libbpf openssl jansson libevent_core ldns libcares yaml-0.1 libmnl libseccomp libidn2 libnghttp2 \
-	libpsl sqlite3 zlib
+	libpcre2-8 libpsl sqlite3 zlib
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wvla -Wstrict-prototypes -Wmissing-prototypes \
 	-Wno-unused-parameter -Wno-missing-field-initializers $(if $(CI),-Werror)
 LANGUAGE = -std=gnu11 -D_GNU_SOURCE -iquote . $(shell pkg-config --cflags $(LIBRARIES))

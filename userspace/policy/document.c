@@ -11,6 +11,7 @@ struct node_place {
     const void *node;
     struct place key;
     struct place value;
+    enum scalar_form form;
     UT_hash_handle hh;
 };
 
@@ -69,6 +70,11 @@ struct place document_key_place(const struct document *document, const json_t *n
     return find_place(document, node)->key;
 }
 
+enum scalar_form document_scalar_form(const struct document *document, const json_t *node)
+{
+    return find_place(document, node)->form;
+}
+
 void document_locate_error(const struct document *document, struct place place)
 {
     diag_prefix(document->diag, "%s:%zu:%zu", document->name, place.line, place.column);
@@ -96,7 +102,8 @@ static bool awaits_key(const struct document *document)
 }
 
 /* Takes over the reference to `node`, which may be NULL for lack of memory. */
-static int attach(struct document *document, json_t *node, struct place place)
+static int attach(struct document *document, json_t *node, enum scalar_form form,
+                  struct place place)
 {
     AUTO_FREE char *key = MOVE(document->key);
     json_t *parent = innermost(document);
@@ -117,7 +124,7 @@ static int attach(struct document *document, json_t *node, struct place place)
     if (!record)
         return -ENOMEM;
 
-    *record = (struct node_place){node, key ? document->key_place : place, place};
+    *record = (struct node_place){node, key ? document->key_place : place, place, form};
     HASH_ADD_PTR(document->places, node, record);
     return 0;
 }
@@ -138,8 +145,13 @@ static int add_key(struct document *document, struct slice text, struct place pl
     return 0;
 }
 
-int document_add_scalar(struct document *document, struct slice text, struct place place)
+int document_add_scalar(struct document *document, struct slice text, bool is_quoted,
+                        struct place place)
 {
+    enum scalar_form form = slice_trim(text).size < text.size ? SCALAR_TRIMMED
+                            : is_quoted                       ? SCALAR_QUOTED
+                                                              : SCALAR_BARE;
+
     text = slice_trim(text);
     if (text.size > DOCUMENT_MAX_SCALAR)
         return document_fail(document, place, "a value of more than %d bytes; shorten it",
@@ -157,7 +169,7 @@ int document_add_scalar(struct document *document, struct slice text, struct pla
 
     if (awaits_key(document))
         return add_key(document, text, place);
-    return attach(document, json_stringn(text.size ? text.data : "", text.size), place);
+    return attach(document, json_stringn(text.size ? text.data : "", text.size), form, place);
 }
 
 int document_open(struct document *document, json_type type, struct place place)
@@ -171,7 +183,7 @@ int document_open(struct document *document, json_type type, struct place place)
                              DOCUMENT_MAX_DEPTH);
 
     json_t *node = type == JSON_OBJECT ? json_object() : json_array();
-    int err = attach(document, node, place);
+    int err = attach(document, node, SCALAR_BARE, place);
     if (err < 0)
         return err;
 

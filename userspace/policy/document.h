@@ -10,7 +10,7 @@
 #include "userspace/base/diag.h"
 #include "userspace/base/slice.h"
 
-#define DOCUMENT_MAX_DEPTH 16
+#define DOCUMENT_MAX_DEPTH 32
 #define DOCUMENT_MAX_SCALAR 4096
 
 DEFINE_AUTO(json, json_t *, json_decref)
@@ -19,6 +19,13 @@ DEFINE_AUTO(json, json_t *, json_decref)
 struct place {
     size_t line;
     size_t column;
+};
+
+/* How a scalar was written, for the few readers to whom 1 and "1" differ. */
+enum scalar_form {
+    SCALAR_BARE,
+    SCALAR_QUOTED,
+    SCALAR_TRIMMED, /* quoted, with blanks at an end */
 };
 
 struct node_place;
@@ -46,6 +53,8 @@ void document_free(struct document *document);
 
 struct place document_value_place(const struct document *document, const json_t *node);
 
+enum scalar_form document_scalar_form(const struct document *document, const json_t *node);
+
 /* Where the key of this value is; for an item of a list, the item. */
 struct place document_key_place(const struct document *document, const json_t *node);
 
@@ -59,7 +68,7 @@ struct place place_after(struct place start, struct slice text);
 #define PLACE_START ((struct place){1, 1})
 
 /* What each syntax calls, in the order of the text. In a mapping, scalars are keys and values. */
-MUST_CHECK int document_add_scalar(struct document *document, struct slice text,
+MUST_CHECK int document_add_scalar(struct document *document, struct slice text, bool is_quoted,
                                    struct place place);
 MUST_CHECK int document_open(struct document *document, json_type type, struct place place);
 void document_close(struct document *document);

@@ -11,6 +11,7 @@
 
 #define NAME_MAX_SIZE 64
 #define MAPPING_MAX_KEYS 32
+#define POLICY_MAX_PATTERNS 256
 
 /* Where keys belong that are often put in the wrong place. A list of these ends with no keys. */
 struct key_home {
@@ -29,6 +30,7 @@ struct loader {
     struct port_set ports;       /* of every entry so far */
     struct port_set ruled_ports; /* of those with `http` rules */
     size_t range_ports;
+    size_t pattern_count;
     const struct key_home *homes; /* NULL for a policy's */
 };
 

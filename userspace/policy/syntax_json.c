@@ -71,7 +71,7 @@ static int add_string(struct document *document, struct slice token, struct plac
         return -ENOMEM;
 
     struct slice text = {json_string_value(string), json_string_length(string)};
-    return document_add_scalar(document, text, place);
+    return document_add_scalar(document, text, true, place);
 }
 
 static int add_token(struct document *document, struct slice token, struct place place)
@@ -88,9 +88,11 @@ static int add_token(struct document *document, struct slice token, struct place
     case '"':
         return add_string(document, token, place);
     case 'n':
-        return document_add_scalar(document, SLICE(""), place);
+        return document_add_scalar(document, SLICE(""), false, place);
     default:
-        return strchr(",: \t\n", token.data[0]) ? 0 : document_add_scalar(document, token, place);
+        return strchr(",: \t\n", token.data[0])
+                   ? 0
+                   : document_add_scalar(document, token, false, place);
     }
 }
 

@@ -109,7 +109,7 @@ static int add_scalar(struct document *document, const yaml_event_t *event, stru
     if (err < 0)
         return err;
     if (event->data.scalar.style != YAML_PLAIN_SCALAR_STYLE)
-        return document_add_scalar(document, text, place);
+        return document_add_scalar(document, text, true, place);
 
     const char *problem = typography_problem(text);
     if (problem)
@@ -123,7 +123,7 @@ static int add_scalar(struct document *document, const yaml_event_t *event, stru
         text = SLICE("");
     if (text.size == 0 && document->depth == 0)
         return 0;
-    return document_add_scalar(document, text, place);
+    return document_add_scalar(document, text, false, place);
 }
 
 static int add_event(struct document *document, const yaml_event_t *event)

@@ -198,8 +198,8 @@ Test(policy_refusals, each_limit_is_named)
 {
     assert_too_many("version: 1\n", "# a comment of some length ", "\n", 40000,
                     "larger than 1 MiB");
-    assert_too_many("a: ", "[", ",", 5000, "nested more than 16");
-    assert_too_many("{\"a\": ", "[", ",", 5000, "nested more than 16");
+    assert_too_many("a: ", "[", ",", 5000, "nested more than 32");
+    assert_too_many("{\"a\": ", "[", ",", 5000, "nested more than 32");
     assert_too_many("a: ", "", "", 1025, "more than 4096 bytes");
     assert_too_many("a: [", "a,a,a,a,a,a,a,a,a,", ",", 20001, "more than 200000 values");
     assert_too_many(EGRESS, "- ", "\n", 20001, "more than 20000 entries");
