@@ -15,7 +15,7 @@
 /* More than zlib makes of any block. */
 #define DEFLATED_MAX_SIZE (PACKED_BLOCK_SIZE + 1024)
 
-static const char *const endings[SEGMENT_FORM_COUNT] = {"segment", "packed", "packing"};
+static const char *const endings[SEGMENT_FORM_COUNT] = {"segment", "packed"};
 
 struct segment_name segment_name(uint64_t base, enum segment_form form)
 {
@@ -64,8 +64,10 @@ int segment_list(int folder, segment_visitor *visit, void *context)
 
 int segment_open_file(int folder, const char *name, int flags)
 {
-    int fd = openat(folder, name, flags | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, S_IRUSR | S_IWUSR);
+    int fd = openat(folder, name, flags | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, SPOOL_FILE_MODE);
 
+    if (fd >= 0 && (flags & O_ACCMODE) != O_RDONLY)
+        fchmod(fd, SPOOL_FILE_MODE);
     return fd < 0 ? -errno : fd;
 }
 

@@ -12,6 +12,9 @@
 #define PACKED_VERSION 1
 #define PACKED_BLOCK_SIZE (64 * 1024)
 
+/* The shipper reads them as a member of the exporter's group. */
+#define SPOOL_FILE_MODE 0640
+
 #define SEGMENT_MAX_SIZE (256 * 1024 * 1024)
 
 struct packed_header {
@@ -23,8 +26,7 @@ struct packed_header {
 
 enum segment_form {
     SEGMENT_PLAIN,
-    SEGMENT_PACKED,
-    SEGMENT_PACKING, /* not whole yet, and nobody reads it */
+    SEGMENT_PACKED, /* it counts only once the plain one has gone */
     SEGMENT_FORM_COUNT,
 };
 
@@ -39,7 +41,7 @@ typedef int segment_visitor(void *context, uint64_t base, enum segment_form form
 /* Shows each file until `visit` fails. One with any other name is not ours. */
 MUST_CHECK int segment_list(int folder, segment_visitor *visit, void *context);
 
-/* `flags` has the access, and may create. It follows no link. Returns the descriptor. */
+/* Returns the descriptor. It follows no link, and gives what it opens to write SPOOL_FILE_MODE. */
 MUST_CHECK int segment_open_file(int folder, const char *name, int flags);
 
 MUST_CHECK int segment_write(int fd, uint64_t offset, struct slice bytes);

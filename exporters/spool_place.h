@@ -25,11 +25,22 @@ struct spool_place {
 
 #define SPOOL_MARKS_NAME "marks"
 
+enum mark_flag {
+    MARK_CLOSED = 1,  /* the last exporter synced all that it stored */
+    MARK_STOPPED = 2, /* and that ends with its agent's agent.stop */
+
+    /* The records have yet to be told that their numbers may be used again. */
+    MARK_OWES_MACHINE_DOWN = 4,
+    MARK_OWES_SPOOL_LOST = 8,
+};
+
 /* The body of that file in the spool's folder. */
 struct spool_marks {
     struct spool_place synced; /* the disk has all that comes before it */
     struct bookmark filed;     /* likewise of the node's audit file */
-    uint64_t unstored;         /* events that the exporter could not store, when it last said */
+    uint64_t unstored;         /* events that the last exporter was left holding */
+    uint64_t boot;             /* SipHash-2-4, with a key of zero, of the kernel's id of its boot */
+    uint64_t flags;
 };
 
 /*
