@@ -13,7 +13,7 @@
 static __always_inline bool budget_spend(__u32 sandbox, enum budget budget, __u64 cost,
                                          __u64 eighths)
 {
-    if (is_standalone())
+    if (is_standalone() || sandbox == CANARY_ID)
         return true;
 
     struct node_rules *rules = find_node_rules();

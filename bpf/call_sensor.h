@@ -73,6 +73,7 @@ static __always_inline void sense_refused_socket(__u32 sandbox, const __u64 *arg
     struct denial_record record = {.reason = REASON_SOCKET_REFUSED};
     record_begin(&record.header, RECORD_DENIAL, sandbox);
     actor_fill(&record.header.actor, current_task());
+    count_verdict(sandbox, SUBJECT_SOCKET, REASON_SOCKET_REFUSED);
     record_send(&record.header, sizeof(record), RING_SHARE_DENIALS);
 }
 

@@ -20,8 +20,6 @@
 #define FLOW_CLOSED (FLOW_CLOSED_BY_GUEST | FLOW_CLOSED_BY_FAR_END)
 #define FLOW_ESTABLISHED (FLOW_ACKED_BY_GUEST | FLOW_ACKED_BY_FAR_END)
 
-__s64 flows_in_table;
-
 static __always_inline __s64 *flow_counter(struct sandbox_state *state, __u32 passage)
 {
     return passage == PASSAGE_INBOUND ? &state->inbound_flows : &state->flows;
@@ -39,7 +37,7 @@ static int flow_sweep(void *map, struct flow_key *key, struct flow *flow)
     if (bpf_map_delete_elem(&flows, key) < 0)
         return 0;
 
-    __sync_fetch_and_add(&flows_in_table, -1);
+    __sync_fetch_and_add(&kernel_tally.flows, -1);
     if (state)
         __sync_fetch_and_add(flow_counter(state, passage), -1);
     return 0;
@@ -53,7 +51,7 @@ static __always_inline bool has_room(__s64 held, __u32 passage)
 {
     __s64 quota = passage == PASSAGE_INBOUND ? SANDBOX_MAX_INBOUND_FLOWS : SANDBOX_MAX_FLOWS;
 
-    return held < quota && held < (__s64)constants.flow_capacity - flows_in_table;
+    return held < quota && held < (__s64)constants.flow_capacity - kernel_tally.flows;
 }
 
 /* Makes a blank flow for a key that has none. False when the sandbox has used its quota. */
@@ -82,7 +80,7 @@ __noinline int flow_make(const struct flow_key *wanted, __u32 passage)
         return false;
     }
 
-    __sync_fetch_and_add(&flows_in_table, 1);
+    __sync_fetch_and_add(&kernel_tally.flows, 1);
     __sync_fetch_and_add(flow_counter(state, passage), 1);
     return true;
 }

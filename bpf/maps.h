@@ -6,6 +6,7 @@
 #include "bpf/shared.h"
 
 const volatile struct load_constants constants SEC(LOAD_CONSTANTS_SECTION) = {0};
+struct kernel_tally kernel_tally SEC(KERNEL_TALLY_SECTION) = {0};
 
 /*
  * Each part that only an agent needs begins with this, and a run has a build of its own without

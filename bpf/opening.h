@@ -72,11 +72,12 @@ static __always_inline enum zone zone_of(const struct flow_key *flow)
 {
     struct zone_key key = {TRIE_KEY_BITS(struct zone_key), true, flow->destination};
     struct node_rules *rules = find_node_rules();
+    __u16 port = bpf_ntohs(flow->destination_port);
 
     if (!rules || is_for_gateway(&flow->destination, GATEWAY_NETWORK_MASK))
         return ZONE_RELAYED;
     if (bpf_map_lookup_elem(&zones, &key))
-        return bpf_ntohs(flow->destination_port) == rules->api_port ? ZONE_API : ZONE_INTERNAL;
+        return port == rules->api_port || port == rules->metrics_port ? ZONE_API : ZONE_INTERNAL;
 
     key.is_node = false;
     __u8 *zone = bpf_map_lookup_elem(&zones, &key);

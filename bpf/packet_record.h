@@ -57,8 +57,11 @@ __noinline int record_denial(struct __sk_buff *skb, const struct transit *transi
 
     record_begin(&record.header, RECORD_DENIAL, transit->key.sandbox);
     sender_of(skb, &record.header.actor);
-    if (record.header.actor.key.pid || !is_housekeeping(skb, packet))
-        record_send(&record.header, sizeof(record), RING_SHARE_DENIALS);
+    if (!record.header.actor.key.pid && is_housekeeping(skb, packet))
+        return 0;
+
+    count_verdict(transit->key.sandbox, SUBJECT_OUTBOUND, reason);
+    record_send(&record.header, sizeof(record), RING_SHARE_DENIALS);
     return 0;
 }
 
@@ -85,6 +88,9 @@ __noinline int record_flow(const struct transit *transit, __u32 passage, __u32 r
         record.header.actor = flow->actor;
         record.is_cut = reason != REASON_ALLOWED && !packet_opens_tcp(&transit->packet);
     }
+
+    count_verdict(transit->key.sandbox,
+                  passage == PASSAGE_INBOUND ? SUBJECT_INBOUND : SUBJECT_OUTBOUND, reason);
     record_send(&record.header, sizeof(record),
                 passage == PASSAGE_INBOUND ? RING_SHARE_INBOUND : RING_SHARE_FLOWS);
     return 0;

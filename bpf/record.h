@@ -31,6 +31,14 @@ static __always_inline void record_count_lost(__u32 sandbox)
         __sync_fetch_and_add(&state->lost_records, 1);
 }
 
+static __always_inline void count_verdict(__u32 sandbox, enum kernel_subject subject, __u64 reason)
+{
+    /* Or the compiler may check one copy of the index and use another. */
+    asm volatile("" : "+r"(reason));
+    if (!is_standalone() && sandbox != CANARY_ID && reason < REASON_COUNT)
+        __sync_fetch_and_add(&kernel_tally.verdicts[subject][reason], 1);
+}
+
 static __always_inline void record_send(struct record_header *header, __u64 size, __u64 share)
 {
     if (bpf_ringbuf_query(&records, BPF_RB_AVAIL_DATA) > RING_SIZE / BUDGET_WHOLE * share ||

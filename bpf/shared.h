@@ -14,6 +14,9 @@
 #define ALIAS_PREFIX_V6 0x01000000u /* the first word of 100::/96 */
 #define SANDBOX_ID_MASK 0x07ffffffu
 
+/* The id of the link on which an agent probes its own data path. No sandbox gets it. */
+#define CANARY_ID SANDBOX_ID_MASK
+
 /* Where `keyweir.internal` is, for every sandbox. */
 #define GATEWAY_ADDRESS_V4 0xa9fe6b01u /* 169.254.107.1 */
 #define GATEWAY_HTTP_PORT 80
@@ -93,7 +96,23 @@ struct pace {
 /* The one row of the map `node_rules`. */
 struct node_rules {
     struct pace paces[BUDGET_COUNT];
-    __u64 api_port;
+    __u32 api_port;
+    __u32 metrics_port;
+};
+
+/* What the programs judge by themselves. */
+enum kernel_subject {
+    SUBJECT_OUTBOUND,
+    SUBJECT_INBOUND,
+    SUBJECT_SOCKET,
+    SUBJECT_COUNT,
+};
+
+/* The programs' own numbers, for all sandboxes together. */
+#define KERNEL_TALLY_SECTION ".data.tally"
+struct kernel_tally {
+    __s64 flows;                                 /* in the table */
+    __u64 verdicts[SUBJECT_COUNT][REASON_COUNT]; /* whether or not the ring had room */
 };
 
 /* Who last asked for a guest's link address, and has had no answer yet. */

@@ -34,7 +34,7 @@ struct outcome clearance_of_address(const struct tenant *tenant, const struct eg
     const struct proxy_services *services = tenant->services;
 
     *route = routes_classify(services->routes, address);
-    if (port == services->api_port && leads_to_node(services->routes, address, *route))
+    if (services_guard_port(services, port) && leads_to_node(services->routes, address, *route))
         return outcome_denied(REASON_CONTROL_API, NULL);
 
     struct verdict verdict =
@@ -67,7 +67,8 @@ struct clearance clearance_of_flow(const struct tenant *tenant,
     if (has_moved(tenant, destination, clearance.entry))
         clearance.outcome =
             (struct outcome){EVENT_DENIED, REASON_DENIED_BY_RULE, clearance.entry->id};
-    else if (!address_equal(address, &(struct address){0}) || port == tenant->services->api_port)
+    else if (!address_equal(address, &(struct address){0}) ||
+             services_guard_port(tenant->services, port))
         clearance.outcome = clearance_of_address(tenant, clearance.entry, address, port, &route);
     return clearance;
 }

@@ -272,7 +272,7 @@ static void find_addresses(struct dial *dial)
 
     /* Only the node can tell that a name leads to its control API. */
     if (upstream_proxy_resolves(&services->upstream_proxy, host) &&
-        dial->target.port != services->api_port) {
+        !services_guard_port(services, dial->target.port)) {
         dial->over = !take_detour(dial, host);
         return;
     }

@@ -47,6 +47,8 @@ static void on_accepted(void *context, int fd, const struct sockaddr *remote,
 
     if (tenant)
         tenant->was_busy = true;
+    else if (peer.sandbox == CANARY_ID)
+        send(fd, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
 
     if (!tenant)
         close(fd);
@@ -138,7 +140,8 @@ int proxy_apply(struct proxy *proxy, const struct settings *settings, struct sli
                 struct slice upstream_login, struct diag *diag)
 {
     struct proxy_services *services = &proxy->services;
-    bool api_has_moved = settings->api_port != services->api_port;
+    bool api_has_moved = settings->api_port != services->api_port ||
+                         settings->metrics_port != services->metrics_port;
 
     AUTO(secret) struct secret *login = upstream_login.size > 0 ? secret_new(upstream_login) : NULL;
     if (upstream_login.size > UPSTREAM_LOGIN_MAX_SIZE || (upstream_login.size > 0 && !login))
@@ -153,6 +156,7 @@ int proxy_apply(struct proxy *proxy, const struct settings *settings, struct sli
     services->limits.lookups = settings->quotas.lookups;
     services->limits.buffered_bytes = MAX(settings->quotas.buffered_bytes, LEAST_BUFFERED_BYTES);
     services->api_port = settings->api_port;
+    services->metrics_port = settings->metrics_port;
     services->upstream_proxy = settings->upstream_proxy;
     secret_free(services->upstream_login);
     services->upstream_login = MOVE(login);

@@ -2,6 +2,7 @@
 
 #include "proxy/recent_denials.h"
 #include "userspace/base/clock.h"
+#include "userspace/ipc/tally.h"
 
 _Static_assert(RECENT_DENIALS_MAX_JSON_SIZE <= RECORDER_MAX_DENIALS_SIZE, "the list fits");
 
@@ -112,6 +113,7 @@ static bool deliver(struct recorder *recorder, const struct audit_event *event)
 
 bool recorder_send(struct recorder *recorder, const struct audit_event *event)
 {
+    tally_count_event(&tally->proxy, event);
     recorder_remember(recorder, event);
     if (deliver(recorder, event))
         return true;

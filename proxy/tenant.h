@@ -20,13 +20,20 @@ struct proxy_services {
     struct event *keeper; /* reads the channel to it; NULL until there is one */
     struct commons commons;
     struct outlet outlet;
-    uint16_t api_port; /* or 0 */
+    uint16_t api_port;     /* or 0 */
+    uint16_t metrics_port; /* likewise */
     struct upstream_proxy upstream_proxy;
     struct secret *upstream_login; /* or NULL */
     int flows;
     int grants;
     uint64_t last_exchange;
 };
+
+/* Does the agent serve this port, so that no rule may reach it on the node? */
+static inline bool services_guard_port(const struct proxy_services *services, uint16_t port)
+{
+    return port == services->api_port || port == services->metrics_port;
+}
 
 /* What an update replaces. */
 struct terms {

@@ -55,8 +55,11 @@ static void serve_datagrams(struct dns *dns, size_t most)
             continue;
 
         HASH_FIND(hh, dns->clients, &datagram.asker.peer.sandbox, sizeof(client->sandbox), client);
+        struct slice message = {datagram.bytes, datagram.size};
         if (client)
-            dns_query_serve(client, &datagram.asker, (struct slice){datagram.bytes, datagram.size});
+            dns_query_serve(client, &datagram.asker, message);
+        else if (datagram.asker.peer.sandbox == CANARY_ID)
+            datagram.asker.send(&datagram.asker, message);
     }
     record_drops(dns);
 }

@@ -3,6 +3,7 @@
 #include "proxy/dns/reply.h"
 #include "proxy/dns/screen.h"
 #include "userspace/base/clock.h"
+#include "userspace/ipc/tally.h"
 #include "userspace/policy/hint.h"
 #include "userspace/policy/mirror.h"
 
@@ -25,6 +26,7 @@ static void record(const struct dns_query *query, const struct dns_reply *reply)
     AUTO_BUFFER struct buffer type = BUFFER(EVENT_TEXT_MAX_SIZE);
     AUTO_BUFFER struct buffer answers = BUFFER(EVENT_TEXT_MAX_SIZE);
     struct audit_event event = query->event;
+    uint64_t latency = clock_now() - event.facts.time;
 
     dns_question_format_name(&query->question, &name);
     dns_question_format_type(&query->question, &type);
@@ -35,7 +37,9 @@ static void record(const struct dns_query *query, const struct dns_reply *reply)
     event.text[EVENT_ANSWERS] = buffer_slice(&answers);
     event.facts.cut = answers.failed;
     event.facts.status = reply->rcode;
-    event.facts.latency_ms = (clock_now() - event.facts.time) / NANOSECONDS_PER_MILLISECOND;
+    event.facts.latency_ms = latency / NANOSECONDS_PER_MILLISECOND;
+    if (event.facts.action == EVENT_ALLOWED)
+        histogram_observe(&tally->proxy.lookups, latency);
     recorder_send(query->client->recorder, &event);
 }
 

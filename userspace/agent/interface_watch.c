@@ -78,10 +78,12 @@ static void hear_of_change(const struct news *news, struct uplink *uplink, int i
 {
     const struct berth *berth = uplink_find_berth(uplink, (uint32_t)index);
 
-    /* Checking any of its interfaces mends an uplink. */
+    /* Checking any of its sandboxes' interfaces mends an uplink. */
     if (index == uplink->outer) {
         uplink->is_suspect = true;
         berth = uplink->berths;
+        if (berth && berth->sandbox == CANARY_ID)
+            berth = berth->hh.next;
     }
 
     /* A link goes down before it moves, and must not be forgotten before news of where it went. */

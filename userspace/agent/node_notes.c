@@ -1,6 +1,7 @@
 /* What the node itself puts on the record. */
 #include "userspace/agent/node.h"
 #include "userspace/base/text.h"
+#include "userspace/ipc/tally.h"
 
 /* A standalone run learns of a dead exporter from its channel, and ends. */
 static void deliver(struct node *node, const struct message *call)
@@ -26,6 +27,7 @@ void node_note(struct node *node, const struct sandbox *sandbox, const struct no
             slice_of(sandbox ? sandbox->policy->hash : note->policy_hash),
     };
 
+    tally->agent.displacements += note->kind == NOTE_DISPLACED;
     deliver(node, &call);
 }
 
@@ -42,6 +44,7 @@ void node_note_waivers(struct node *node, const struct sandbox *sandbox)
             .parts[EXPORTER_LIMIT_DETAIL] = slice_of(json_string_value(shortfall)),
         };
 
+        tally->agent.waivers++;
         deliver(node, &call);
     }
 }

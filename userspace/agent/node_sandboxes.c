@@ -44,7 +44,7 @@ void node_reserve_id(struct node *node, uint32_t id)
 
 int node_enrol(struct node *node, struct sandbox *sandbox, struct diag *diag)
 {
-    if (!sandbox->id && node->last_id == SANDBOX_ID_MASK)
+    if (!sandbox->id && node->last_id + 1 >= CANARY_ID)
         return diag_fail(diag, -ENOSPC,
                          "every sandbox id has been used; `keyweir uninstall` starts them afresh");
     if (!sandbox->id)

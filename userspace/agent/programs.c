@@ -43,10 +43,11 @@ static const struct {
     const char *name;
     uint32_t rows_per_sandbox;
     uint32_t max_rows;
+    uint32_t canary_rows;
 } tables[] = {
-    {"sandboxes", SPARE_ROWS, UINT32_MAX},
-    {"postures", SPARE_ROWS, UINT32_MAX},
-    {"interfaces", SPARE_ROWS, UINT32_MAX},
+    {"sandboxes", SPARE_ROWS, UINT32_MAX, 1},
+    {"postures", SPARE_ROWS, UINT32_MAX, 1},
+    {"interfaces", SPARE_ROWS, UINT32_MAX, 1},
     {"cgroups", SPARE_ROWS, UINT32_MAX},
     {"flows", 2 * SANDBOX_MAX_FLOWS, NODE_MAX_FLOWS},
     {"grants", SPARE_ROWS * 2 * SANDBOX_MAX_GRANTS, UINT32_MAX},
@@ -65,7 +66,7 @@ static int size_tables(struct bpf_object *object, unsigned capacity)
 {
     for (size_t i = 0; i < ARRAY_SIZE(tables); i++) {
         struct bpf_map *map = bpf_object__find_map_by_name(object, tables[i].name);
-        uint64_t rows = (uint64_t)capacity * tables[i].rows_per_sandbox;
+        uint64_t rows = (uint64_t)capacity * tables[i].rows_per_sandbox + tables[i].canary_rows;
         int err = bpf_map__set_max_entries(map, (uint32_t)MIN(rows, tables[i].max_rows));
 
         if (err < 0)

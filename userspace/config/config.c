@@ -57,6 +57,7 @@ static const struct mapping config_mapping = {
         {
             {"version", read_version},
             {"listen", config_read_listen},
+            {"metrics", config_read_metrics},
             {"tls", config_read_tls},
             {"socket", config_read_socket},
             {"tokens", config_read_tokens},
@@ -76,12 +77,12 @@ static const struct mapping config_mapping = {
             {"max_sandboxes", read_max_sandboxes},
             {"tc_hook", read_tc_hook},
         },
-    .later_keys = WORDS("metrics", "kafka"),
+    .later_keys = WORDS("kafka"),
 };
 
 static const struct key_home homes[] = {
-    {WORDS("version", "listen", "tls", "socket", "tokens", "dns", "upstream_proxy", "roots",
-           "internal_addresses", "allow_waivers", "allow_cgroups", "allow_interfaces",
+    {WORDS("version", "listen", "metrics", "tls", "socket", "tokens", "dns", "upstream_proxy",
+           "roots", "internal_addresses", "allow_waivers", "allow_cgroups", "allow_interfaces",
            "allow_namespaces", "quotas", "workers", "max_sandboxes", "tc_hook", "vault",
            "callbacks", "secrets"),
      "it belongs at the top level, unindented"},
@@ -91,6 +92,7 @@ static const struct key_home homes[] = {
     {WORDS("token", "value"), "keep the value in a file, and name that with `from: file:PATH`"},
     {WORDS("url", "no_proxy", "resolve"), "it belongs under `upstream_proxy`"},
     {WORDS("proxy", "http_proxy", "https_proxy"), "write `upstream_proxy: {url: URL}`"},
+    {WORDS("prometheus"), "write `metrics: 127.0.0.1:9464`"},
     {WORDS("upstreams"), "it belongs under `dns`"},
     {WORDS("connections", "lookups", "buffered", "events"), "it belongs under `quotas`"},
     {WORDS("egress", "ingress", "credentials", "files", "limits", "waive"),

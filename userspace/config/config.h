@@ -37,8 +37,9 @@ struct config {
     struct slice roots; /* PEM certificates to trust beside the system's */
     struct path_list root_files;
 
-    struct socket_address listen; /* its port is 0 if the API is not on TCP */
-    SSL_CTX *tls;                 /* holds the certificate and key; NULL for plain HTTP */
+    struct socket_address listen;  /* its port is 0 if the API is not on TCP */
+    struct socket_address metrics; /* likewise, if they are not served */
+    SSL_CTX *tls;                  /* holds the certificate and key; NULL for plain HTTP */
     const char *tls_key_file;
     struct shared_socket socket;
     const struct token *tokens;

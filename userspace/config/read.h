@@ -8,6 +8,7 @@
 #include "userspace/policy/loader.h"
 
 MUST_CHECK int config_read_listen(struct loader *loader, const json_t *value, void *target);
+MUST_CHECK int config_read_metrics(struct loader *loader, const json_t *value, void *target);
 MUST_CHECK int config_read_tls(struct loader *loader, const json_t *value, void *target);
 MUST_CHECK int config_read_socket(struct loader *loader, const json_t *value, void *target);
 MUST_CHECK int config_read_tokens(struct loader *loader, const json_t *value, void *target);
@@ -33,7 +34,7 @@ MUST_CHECK int config_read_ca(struct loader *loader, const json_t *value, const 
 MUST_CHECK int config_read_local_secret(struct loader *loader, const json_t *value,
                                         struct local_secret *out);
 
-/* Checks `listen` and `tls` against each other, once both are read. */
+/* Checks `listen` against `tls` and `metrics`, once all are read. */
 MUST_CHECK int config_check_listen(struct loader *loader, const json_t *root,
                                    const struct config *config);
 

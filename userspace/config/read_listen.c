@@ -1,4 +1,4 @@
-/* Where the API is served: `listen`, `tls` and `socket`. */
+/* Where the agent serves: `listen`, `tls`, `socket` and `metrics`. */
 #include <grp.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
@@ -9,24 +9,39 @@
 #include "userspace/policy/address_class.h"
 
 #define TLS12_CIPHERS "ECDHE+AESGCM:ECDHE+CHACHA20"
+#define USUAL_API_PORT 7171
+#define USUAL_METRICS_PORT 9464
+
+static int read_place(struct loader *loader, const json_t *value, const char *key,
+                      unsigned usual_port, struct socket_address *place)
+{
+    const char *text = NULL;
+
+    int err = loader_read_text(loader, value, key, &text);
+    if (err == 0 && (!config_parse_socket_address(slice_of(text), place) || place->port == 0))
+        return loader_fail(loader, value,
+                           "invalid `%s` %s; write an IP address and a port, as in "
+                           "127.0.0.1:%u, or \"[::]:%u\" for every address",
+                           key, QUOTE(text), usual_port, usual_port);
+    return err;
+}
 
 int config_read_listen(struct loader *loader, const json_t *value, void *target)
 {
     struct config *config = target;
-    const char *text = NULL;
 
-    int err = loader_read_text(loader, value, "listen", &text);
-    if (err < 0)
-        return err;
-
-    if (!config_parse_socket_address(slice_of(text), &config->listen) || config->listen.port == 0)
-        return loader_fail(loader, value,
-                           "invalid `listen` %s; write an IP address and a port, as in "
-                           "127.0.0.1:7171, or \"[::]:7171\" for every address",
-                           QUOTE(text));
-
+    int err = read_place(loader, value, "listen", USUAL_API_PORT, &config->listen);
     config->settings.api_port = config->listen.port;
-    return 0;
+    return err;
+}
+
+int config_read_metrics(struct loader *loader, const json_t *value, void *target)
+{
+    struct config *config = target;
+
+    int err = read_place(loader, value, "metrics", USUAL_METRICS_PORT, &config->metrics);
+    config->settings.metrics_port = config->metrics.port;
+    return err;
 }
 
 static bool is_loopback_only(const struct address *address)
@@ -37,6 +52,9 @@ static bool is_loopback_only(const struct address *address)
 
 int config_check_listen(struct loader *loader, const json_t *root, const struct config *config)
 {
+    if (config->metrics.port != 0 && config->metrics.port == config->listen.port)
+        return loader_fail(loader, json_object_get(root, "metrics"),
+                           "`metrics` needs a port of its own; `listen` has this one");
     if (config->tls && config->listen.port == 0)
         return loader_fail_key(loader, json_object_get(root, "tls"),
                                "`tls` has no effect without `listen`; add that, or remove this");

@@ -28,9 +28,10 @@ struct settings {
     struct socket_address dns_upstreams[SETTINGS_MAX_DNS_UPSTREAMS];
     uint32_t dns_upstream_count; /* 0 for those of the node's resolv.conf */
 
-    /* No rule reaches this port on any of the node's own addresses. 0 if the API has none. */
+    /* No rule reaches these ports on any of the node's own addresses. 0 for one that is not served.
+     */
     uint16_t api_port;
-    uint16_t padding;
+    uint16_t metrics_port;
 
     struct upstream_proxy upstream_proxy;
 };

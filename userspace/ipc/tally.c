@@ -36,12 +36,12 @@ void histogram_observe(struct histogram *histogram, uint64_t nanoseconds)
     histogram->microseconds += (nanoseconds + MICROSECONDS(1) / 2) / MICROSECONDS(1);
 }
 
-void tally_count_credential(struct proxy_tally *counts, struct slice name)
+static void count_credential(struct proxy_tally *counts, struct slice name)
 {
     char padded[TALLY_NAME_SIZE] = {0};
 
     name = slice_head(name, sizeof(padded));
-    memcpy(padded, name.data ?: "", name.size);
+    memcpy(padded, name.data, name.size);
 
     for (size_t i = 0; i < TALLY_MAX_CREDENTIALS; i++) {
         struct credential_tally *slot = &counts->credentials[i];
@@ -54,6 +54,16 @@ void tally_count_credential(struct proxy_tally *counts, struct slice name)
         }
     }
     counts->other_credential_uses++;
+}
+
+void tally_count_event(struct proxy_tally *counts, const struct audit_event *event)
+{
+    const struct event_facts *facts = &event->facts;
+    struct slice credential = event->text[EVENT_CREDENTIAL];
+
+    counts->events[facts->kind][facts->action][facts->reason]++;
+    if (facts->kind == EVENT_HTTP && facts->action != EVENT_HELD && credential.size > 0)
+        count_credential(counts, credential);
 }
 
 int tally_create(const struct tally **view)

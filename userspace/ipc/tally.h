@@ -33,7 +33,7 @@ struct proxy_tally {
     struct credential_tally credentials[TALLY_MAX_CREDENTIALS];
     uint64_t other_credential_uses;
     struct histogram origin_responses;
-    struct histogram handling;
+    struct histogram rulings;
     struct histogram lookups;
 };
 
@@ -41,6 +41,7 @@ struct proxy_tally {
 struct record_tally {
     uint64_t lost[GAP_CAUSE_COUNT]; /* events, where they were counted */
     uint64_t gaps[GAP_CAUSE_COUNT]; /* gap events */
+    uint64_t probes;                /* records of the canary's that it has read */
     uint64_t stored;                /* events that the spool has taken */
 
     uint64_t spool_bytes;         /* gauge: on disk */
@@ -118,8 +119,8 @@ extern struct tally *tally;
 
 void histogram_observe(struct histogram *histogram, uint64_t nanoseconds);
 
-/* Names past the first TALLY_MAX_CREDENTIALS count together. */
-void tally_count_credential(struct proxy_tally *counts, struct slice name);
+/* Credentials past the first TALLY_MAX_CREDENTIALS count together. */
+void tally_count_event(struct proxy_tally *counts, const struct audit_event *event);
 
 /* Makes a helper's, which cannot change its size. It returns the descriptor. */
 MUST_CHECK int tally_create(const struct tally **view);

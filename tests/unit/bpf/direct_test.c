@@ -9,10 +9,11 @@
 #include "userspace/policy/address_class.h"
 
 #define API_PORT 7171
+#define METRICS_PORT 9464
 #define URL_SIZE 128
 
 static const char policy_text[] = EGRESS
-    "- {cidr: 0.0.0.0/0, protocol: tcp, ports: [22, 7171], direct: true,\n"
+    "- {cidr: 0.0.0.0/0, protocol: tcp, ports: [22, 7171, 9464], direct: true,\n"
     "   addresses: [10.1.0.0/16, 198.51.100.1]}\n"
     "- {cidr: '::/0', protocol: tcp, ports: [22], direct: true, addresses: ['fd00:1::/32']}\n"
     "- {cidr: 10.0.0.0/7, protocol: tcp, ports: [22], direct: true, addresses: [10.2.0.0/16]}\n"
@@ -60,7 +61,8 @@ static void start(void)
     for (size_t i = 0; i < ARRAY_SIZE(node_ranges); i++)
         change_node_range(node_ranges[i], link_add_route);
 
-    cr_assert_eq(datapath_configure(programs, &(struct settings){.api_port = API_PORT}), 0);
+    const struct settings settings = {.api_port = API_PORT, .metrics_port = METRICS_PORT};
+    cr_assert_eq(datapath_configure(programs, &settings), 0);
     grants = grants_new(programs_map(programs, "grants"), entry.rules);
 }
 
@@ -141,6 +143,8 @@ Test(direct, no_listing_opens_the_apis_port_and_the_nodes_addresses_can_change)
     assert_denied(REASON_INTERNAL_ADDRESS);
     cr_assert_eq(open_flow("tcp://198.51.100.1:22"), PASSAGE_DIRECT);
     cr_assert_eq(open_flow("tcp://198.51.100.2:7171"), PASSAGE_DIRECT);
+    cr_assert_eq(open_flow("tcp://198.51.100.2:9464"), PASSAGE_DIRECT);
+    cr_assert_eq(open_flow("tcp://198.51.100.1:9464"), PASSAGE_DENIED);
 
     change_node_range("198.51.100.64/26", link_delete_route);
     change_node_range("198.51.100.2", link_add_route);

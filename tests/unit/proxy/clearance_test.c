@@ -38,7 +38,8 @@ Test(clearance, knows_the_control_api_in_every_spelling)
     cr_assert_eq(policy_parse(slice_of(permissive_policy), "policy", &policy, &diag), 0, "%s",
                  diag.text);
 
-    struct proxy_services services = {.routes = routes_open(), .api_port = API_PORT};
+    struct proxy_services services = {
+        .routes = routes_open(), .api_port = API_PORT, .metrics_port = API_PORT + 1};
     const struct tenant tenant = {.services = &services, .policy = policy};
 
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
@@ -46,12 +47,12 @@ Test(clearance, knows_the_control_api_in_every_spelling)
         enum route_kind route;
 
         cr_assert(address_parse(slice_of(cases[i].address), &address));
-        for (uint16_t port = API_PORT; port <= API_PORT + 1; port++) {
+        for (uint16_t port = API_PORT; port <= API_PORT + 2; port++) {
             struct outcome outcome =
                 clearance_of_address(&tenant, policy->entries, &address, port, &route);
 
             cr_expect_eq(outcome.reason == REASON_CONTROL_API,
-                         cases[i].is_the_node && port == API_PORT, "%s", cases[i].address);
+                         cases[i].is_the_node && port <= API_PORT + 1, "%s", cases[i].address);
         }
     }
     routes_close(services.routes);
