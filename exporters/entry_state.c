@@ -13,6 +13,9 @@ void entry_save_state(struct ledger_entry *entry, uint64_t agent)
     state->flags = (trail_is_over(trail) ? STATE_ENDED : 0) | (trail->id == 0 ? STATE_NODE : 0);
     state->audit_sequence = trail->sequences[LOG_KIND_AUDIT];
     state->lifecycle_sequence = trail->sequences[LOG_KIND_LIFECYCLE];
+    memcpy(state->audit_hash, &trail->hashes[LOG_KIND_AUDIT], CHAIN_HASH_SIZE);
+    memcpy(state->lifecycle_hash, &trail->hashes[LOG_KIND_LIFECYCLE], CHAIN_HASH_SIZE);
+    state->unsigned_events = trail->unsigned_events;
     state->attach_time = trail->outlet->boot_time + trail->attach_time;
 
     state->agent = agent;
@@ -63,6 +66,9 @@ void entry_restore_state(const struct ledger_entry *entry, uint64_t agent)
 
     trail->sequences[LOG_KIND_AUDIT] = state->audit_sequence;
     trail->sequences[LOG_KIND_LIFECYCLE] = state->lifecycle_sequence;
+    memcpy(&trail->hashes[LOG_KIND_AUDIT], state->audit_hash, CHAIN_HASH_SIZE);
+    memcpy(&trail->hashes[LOG_KIND_LIFECYCLE], state->lifecycle_hash, CHAIN_HASH_SIZE);
+    trail->unsigned_events = state->unsigned_events;
     restore_counters(trail, state, is_same_agent);
     trail->may_lack_counters = true;
     if (state->flags & STATE_ENDED)

@@ -27,6 +27,19 @@ void gap_event_write(struct trail *trail);
 struct slice gap_event_render_missed(struct outlet *outlet, const char *uid, struct slice name,
                                      uint64_t first, uint64_t count);
 
+/* How long an audit log's last events wait for a signature. */
+#define CHECKPOINT_TICKS 10
+
+/* These sign an audit log's last events, if they need it: at once, or when they have waited. */
+void checkpoint_event_write(struct trail *trail);
+void checkpoint_event_tick(struct trail *trail);
+
+/* Ends the audit log, for those who read no other. Write the lifecycle log's end next. */
+void checkpoint_event_write_closing(struct trail *trail);
+
+/* Names a new record on the node's, so that it cannot vanish whole. */
+void checkpoint_event_write_opening(struct trail *node, const struct trail *sandbox);
+
 /* What a MESSAGE_EXPORTER_ADD says beyond what the trail keeps. */
 struct attachment {
     json_t *coverage;

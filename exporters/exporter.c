@@ -42,6 +42,7 @@ struct exporter *exporter_new(struct slice hostname, struct sink *sink, int coun
         .hostname = slice_copy(slice_head(hostname, TRAIL_MAX_TEXT_SIZE)),
         .line = BUFFER(SINK_LINE_MAX_SIZE),
         .message = BUFFER(MESSAGE_SIZE),
+        .unmapped = BUFFER(SINK_LINE_MAX_SIZE),
         .relay.queue = &exporter->outlet.notices,
     };
     follow_wall_clock(&exporter->outlet);
@@ -144,6 +145,16 @@ static void store_batch(struct exporter *exporter)
         archive_step(exporter->archive);
 }
 
+static void sign_all(struct exporter *exporter)
+{
+    FOR_EACH_TRAIL(exporter, trail)
+    {
+        store_batch(exporter);
+        if (!trail_is_over(trail))
+            checkpoint_event_write(trail);
+    }
+}
+
 static void begin_tick(struct exporter *exporter)
 {
     follow_wall_clock(&exporter->outlet);
@@ -151,10 +162,13 @@ static void begin_tick(struct exporter *exporter)
     exporter->tick_count++;
     exporter->unticked = exporter_is_ready(exporter) ? exporter->trails : NULL;
 
-    if (exporter->archive)
-        archive_tick(exporter->archive);
-    else
+    if (!exporter->archive) {
         flush(exporter);
+        return;
+    }
+
+    archive_tick(exporter->archive);
+    checkpoint_event_tick(exporter->archive->node);
 }
 
 bool exporter_tick(struct exporter *exporter)
@@ -175,6 +189,7 @@ bool exporter_tick(struct exporter *exporter)
         store_batch(exporter);
         read_counters(exporter, trail);
         gap_event_write(trail);
+        checkpoint_event_tick(trail);
     }
     return exporter->unticked != NULL;
 }
@@ -192,6 +207,9 @@ void exporter_free(struct exporter *exporter)
     exporter->unticked = NULL;
     while (exporter_tick(exporter))
         continue;
+    sign_all(exporter);
+    if (exporter->archive)
+        checkpoint_event_write(exporter->archive->node);
     flush(exporter);
 
     if (exporter->archive)
@@ -203,6 +221,9 @@ void exporter_free(struct exporter *exporter)
     event_queue_clear(&outlet->notices);
     buffer_free(&outlet->line);
     buffer_free(&outlet->message);
+    buffer_free(&outlet->unmapped);
+    if (outlet->chainer)
+        chainer_free(outlet->chainer);
     free(outlet->hostname);
     fd_close(&exporter->counters);
     free(exporter);
@@ -224,6 +245,8 @@ int exporter_add(struct exporter *exporter, struct message *call, struct diag *d
     if (err < 0)
         return err;
 
+    if (trail->summary.events == 0 && exporter->archive)
+        checkpoint_event_write_opening(exporter->archive->node, trail);
     if (trail->summary.events == 0)
         lifecycle_event_write_attach(trail, &attachment);
     if (!trail_is_over(trail))
@@ -243,6 +266,9 @@ int exporter_note(struct exporter *exporter, const struct message *call, struct 
         archive && call->sandbox == 0 ? archive->node : find_trail(exporter, call->sandbox);
     if (!trail)
         return lack_trail(call->sandbox, diag);
+
+    if (call->number == NOTE_AGENT_STOP)
+        sign_all(exporter);
 
     int err = note_event_write(trail, call, diag);
     if (err < 0 || !archive)

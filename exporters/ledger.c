@@ -99,12 +99,19 @@ static int set_identity(struct ledger_entry *entry, struct slice identity)
 static void recall_event(struct state_head *state, const struct frame *frame)
 {
     struct event_head head;
+    struct chain_link link;
+    struct slice covered;
+    bool is_chained = chain_read(slice_trim(frame->text), &link, &covered) == 0;
 
     frame_read_head(frame, &head, sizeof(head));
-    if (head.log == LOG_KIND_AUDIT)
+    if (head.log == LOG_KIND_AUDIT) {
         state->audit_sequence = head.sequence;
-    else if (head.log == LOG_KIND_LIFECYCLE)
+        memcpy(state->audit_hash, &link.hash, CHAIN_HASH_SIZE);
+        state->unsigned_events = is_chained && !link.is_signed ? state->unsigned_events + 1 : 0;
+    } else if (head.log == LOG_KIND_LIFECYCLE) {
         state->lifecycle_sequence = head.sequence;
+        memcpy(state->lifecycle_hash, &link.hash, CHAIN_HASH_SIZE);
+    }
 }
 
 static int recall(void *context, const struct frame *frame)

@@ -119,6 +119,8 @@ static void put_usage(struct buffer *out, const struct sandbox_ending *ending)
 void lifecycle_event_write_detach(struct trail *trail, const struct sandbox_ending *ending,
                                   struct slice caller)
 {
+    checkpoint_event_write_closing(trail);
+
     const struct ocsf_heading heading = {
         .code = "sandbox.detach",
         .class = OCSF_LIFECYCLE,
@@ -126,10 +128,11 @@ void lifecycle_event_write_detach(struct trail *trail, const struct sandbox_endi
         .activity_name = "Stop",
         .severity = ending->cause == ENDING_FAILED ? OCSF_HIGH : OCSF_INFORMATIONAL,
         .time = clock_now(),
+        .closes_log = true,
     };
     uint64_t end = ending->time > trail->attach_time ? ending->time : heading.time;
-    struct buffer *out = ocsf_begin(trail, &heading);
 
+    struct buffer *out = ocsf_begin(trail, &heading);
     put_sandbox(trail, caller.size > 0 ? caller : slice_of(trail->creator));
     json_put_number(out, "duration", (end - trail->attach_time) / NANOSECONDS_PER_MILLISECOND);
 

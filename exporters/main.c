@@ -4,6 +4,7 @@
 #include <linux/bpf.h>
 #include <seccomp.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/socket.h>
 
 #include "exporters/file_sink.h"
@@ -47,6 +48,18 @@ static int confine_for_agent(int folder, struct diag *diag)
     return confine_process(calls, ARRAY_SIZE(calls), diag);
 }
 
+/* Before confinement, and the message's copy of the key does not outlast it. */
+static int take_key(struct outlet *outlet, struct slice key, struct diag *diag)
+{
+    OPENSSL_init_crypto(OPENSSL_INIT_NO_LOAD_CONFIG, NULL);
+    outlet->chainer = key.size > 0 ? chainer_new(key) : NULL;
+    if (!outlet->chainer)
+        return diag_fail(diag, -EINVAL, "the exporter cannot use the node's key");
+
+    explicit_bzero((void *)key.data, key.size);
+    return 0;
+}
+
 static int configure(struct service *service, struct message *call, struct diag *diag)
 {
     bool has_spool = call->parts[EXPORTER_CONFIGURE_NODE].size > 0;
@@ -64,6 +77,9 @@ static int configure(struct service *service, struct message *call, struct diag 
     service->exporter = exporter;
     if (!exporter || (has_file && !sink))
         return diag_error(diag, -ENOMEM, "cannot start the exporter");
+
+    if (output >= 0 && take_key(&exporter->outlet, call->parts[EXPORTER_CONFIGURE_KEY], diag) < 0)
+        return -EINVAL;
 
     service->intake = intake_new(exporter, MOVE_FD(call->fds[EXPORTER_FD_RING]));
     if (!service->intake)

@@ -41,7 +41,8 @@ static const struct note_form {
                         "may have been unguarded"},
     [NOTE_RELEASE] = {{"sandbox.release", OCSF_LIFECYCLE, REMOVE, "Remove"}, "was released"},
     [NOTE_AGENT_START] = {{"agent.start", OCSF_LIFECYCLE, START, "Start"}, "started"},
-    [NOTE_AGENT_STOP] = {{"agent.stop", OCSF_LIFECYCLE, STOP, "Stop"}, "stopped"},
+    [NOTE_AGENT_STOP] = {{"agent.stop", OCSF_LIFECYCLE, STOP, "Stop", .closes_log = true},
+                         "stopped"},
     [NOTE_AGENT_RELOAD] = {{"agent.reload", OCSF_LIFECYCLE, UPDATE, "Update"},
                            "read its configuration again"},
     [NOTE_HELPER_RESTART] = {{"agent.helper_restart", OCSF_LIFECYCLE, RESTART, "Restart",
@@ -220,6 +221,9 @@ int note_event_write(struct trail *trail, const struct message *call, struct dia
 
     note.kind = (enum note_kind)call->number;
     note.heading = forms[note.kind].heading;
+    if (note.heading.closes_log)
+        checkpoint_event_write_closing(trail);
+
     note.heading.time = clock_now();
     note.actor = take_text(call, EXPORTER_NOTE_ACTOR, TRAIL_MAX_TEXT_SIZE, is_cut);
     note.sandbox = trail->id != 0

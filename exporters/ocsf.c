@@ -35,6 +35,8 @@ static void put_metadata(struct trail *trail, const struct ocsf_heading *heading
     struct buffer *out = &trail->outlet->line;
     enum log_kind log = heading->class == OCSF_LIFECYCLE ? LOG_KIND_LIFECYCLE : LOG_KIND_AUDIT;
 
+    if (heading->is_checkpoint)
+        log = LOG_KIND_AUDIT;
     if (heading->is_for_one_reader)
         log = LOG_KIND_DELIVERY;
     trail->outlet->log = log;
@@ -65,6 +67,8 @@ struct buffer *ocsf_begin(struct trail *trail, const struct ocsf_heading *headin
 
     buffer_truncate(out, 0);
     buffer_truncate(&trail->outlet->message, 0);
+    trail->outlet->link =
+        (struct chain_link){.is_signed = heading->is_checkpoint, .closes = heading->closes_log};
 
     json_begin_object(out, NULL);
     ocsf_put_time(trail, "time", heading->time);
@@ -90,17 +94,27 @@ void ocsf_begin_unmapped(struct trail *trail)
 
 void ocsf_begin_unmapped_for(struct trail *trail, struct slice sandbox)
 {
+    trail->outlet->unmapped_start = trail->outlet->line.size;
     json_begin_object(&trail->outlet->line, "unmapped");
     json_put_text(&trail->outlet->line, "sandbox", sandbox);
 }
 
+/* `unmapped` goes last, so that the chain's link in it can cover all the rest. */
 void ocsf_end(struct trail *trail)
 {
-    struct buffer *out = &trail->outlet->line;
+    struct outlet *outlet = trail->outlet;
+    struct buffer *out = &outlet->line;
 
-    json_end_object(out);
-    json_put_text(out, "message", buffer_slice(&trail->outlet->message));
-    buffer_append(out, SLICE("}\n"));
+    buffer_truncate(&outlet->unmapped, 0);
+    buffer_append(&outlet->unmapped, slice_skip(buffer_slice(out), outlet->unmapped_start));
+    out->failed |= outlet->unmapped.failed;
+    if (out->failed)
+        return;
+
+    buffer_truncate(out, outlet->unmapped_start);
+    json_put_text(out, "message", buffer_slice(&outlet->message));
+    buffer_append(out, buffer_slice(&outlet->unmapped));
+    buffer_append(out, SLICE("}}\n"));
 }
 
 void ocsf_put_time(struct trail *trail, const char *key, uint64_t time)

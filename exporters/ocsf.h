@@ -47,6 +47,8 @@ struct ocsf_heading {
     uint64_t time;               /* as clock_now() gives it */
     bool is_truncated;
     bool is_for_one_reader; /* it has no place in the sequence */
+    bool is_checkpoint;     /* it is signed, and in the audit log whatever its class */
+    bool closes_log;        /* only for one that is signed */
 };
 
 struct ocsf_heading ocsf_finding_heading(const char *code, uint64_t time);

@@ -85,9 +85,38 @@ void trail_free(struct trail *trail)
     free(trail);
 }
 
+static void append_link(struct trail *trail, enum log_kind log)
+{
+    struct outlet *outlet = trail->outlet;
+    struct chain_link *link = &outlet->link;
+    bool is_audit = log == LOG_KIND_AUDIT;
+
+    link->previous = trail->hashes[log];
+    link->is_signed |= !is_audit || trail->unsigned_events + 1 >= CHAIN_SIGNING_PERIOD;
+    link->other_sequence = trail->sequences[is_audit ? LOG_KIND_LIFECYCLE : LOG_KIND_AUDIT];
+    chain_append(outlet->chainer, &outlet->line, link);
+}
+
+static void advance_chain(struct trail *trail, enum log_kind log)
+{
+    const struct chain_link *link = &trail->outlet->link;
+
+    trail->hashes[log] = link->hash;
+    if (!link->is_signed) {
+        trail->unsigned_events++;
+    } else if (log == LOG_KIND_AUDIT) {
+        trail->unsigned_events = 0;
+        trail->unsigned_ticks = 0;
+    }
+}
+
 int trail_try_commit(struct trail *trail, enum log_kind log)
 {
     struct outlet *outlet = trail->outlet;
+
+    if (outlet->chainer)
+        append_link(trail, log);
+
     const struct sink_line line = {
         .sandbox = trail->id,
         .uid = slice_of(trail->uid),
@@ -102,6 +131,8 @@ int trail_try_commit(struct trail *trail, enum log_kind log)
             return err;
     }
 
+    if (outlet->chainer)
+        advance_chain(trail, log);
     trail->sequences[log]++;
     trail->summary.events++;
     return 0;

@@ -3,6 +3,7 @@
 
 #include "exporters/allowance.h"
 #include "exporters/answer_table.h"
+#include "exporters/chain.h"
 #include "exporters/notices.h"
 #include "exporters/process_table.h"
 #include "exporters/sink.h"
@@ -16,12 +17,16 @@
 
 /* What all of a node's trails share. */
 struct outlet {
-    struct sink *sink; /* NULL when events are only counted */
+    struct sink *sink;       /* NULL when events are only counted */
+    struct chainer *chainer; /* likewise */
     char *hostname;
     uint64_t boot_time;         /* in nanoseconds since 1970 */
     struct buffer line;         /* the event that is being written */
     struct buffer message;      /* and its sentence */
     enum log_kind log;          /* and its log */
+    struct chain_link link;     /* and what it is to claim */
+    size_t unmapped_start;      /* in the line */
+    struct buffer unmapped;     /* set aside, while the sentence is put before it */
     struct event_queue notices; /* for the agent */
     struct notice_relay relay;
     uint32_t event_rate; /* for each sandbox, or 0 */
@@ -48,7 +53,10 @@ struct trail {
     struct buffer tags; /* a JSON array */
     uint64_t attach_time;
 
-    uint64_t sequences[LOG_KIND_COUNT]; /* the last that the sink took */
+    uint64_t sequences[LOG_KIND_COUNT];       /* the last that the sink took */
+    struct chain_hash hashes[LOG_KIND_COUNT]; /* and their hashes */
+    uint64_t unsigned_events;                 /* at the end of the audit log */
+    unsigned unsigned_ticks;                  /* since the first of those */
     struct sandbox_summary summary;
     struct sandbox_state kernel;      /* as last read */
     uint64_t earlier_dropped_packets; /* under earlier agents */
@@ -84,7 +92,10 @@ MUST_CHECK int trail_new(struct outlet *outlet, const struct message *call, stru
 void trail_free(struct trail *trail);
 DEFINE_AUTO(trail, struct trail *, trail_free)
 
-/* Hands the outlet's line to the sink. Only a line that it takes uses up a sequence number. */
+/*
+ * Chains the outlet's line and hands it to the sink. Only a line that it takes uses up a sequence
+ * number, and moves the chain.
+ */
 MUST_CHECK int trail_try_commit(struct trail *trail, enum log_kind log);
 
 /* Likewise, and counts a refused line as lost. */

@@ -23,8 +23,10 @@ class Event(dict[str, Any]):
 
 class Events(list[Event]):
     @classmethod
-    def parse(cls, text: bytes) -> "Events":
-        return cls(Event(json.loads(line)) for line in text.splitlines())
+    def parse(cls, text: bytes, checkpoints: bool = False) -> "Events":
+        """Checkpoints come by the clock, so they are left out unless they are asked for."""
+        events = (Event(json.loads(line)) for line in text.splitlines())
+        return cls(event for event in events if checkpoints or event.code != "audit.checkpoint")
 
     def where(self, code: str | None = None, **wanted: Any) -> "Events":
         """Those with this event code and these values; `__` in a keyword stands for a dot."""

@@ -13,6 +13,7 @@ CLASSES = {
     "http": 4002,
     "sandbox": 6002,
     "agent": 6002,
+    "audit": 6002,
     "api": 6003,
     "finding": 2004,
 }
@@ -72,6 +73,7 @@ BY_CODE: dict[str, dict[str, type]] = {
     "agent.stop": AGENT,
     "agent.reload": AGENT,
     "agent.helper_restart": AGENT,
+    "audit.checkpoint": {"app.uid": str, "unmapped.log_chain.signature": str},
     "api.call": {"api.operation": str, "src_endpoint": dict, "http_response.code": int},
     "finding.displaced": {"finding_info.uid": str, "policy.uid": str},
     "finding.waiver": {"finding_info.uid": str, "unmapped.waived": str, "status_detail": str},
@@ -129,7 +131,7 @@ class _Places:
             return
 
         record, code = metadata["correlation_uid"], metadata["event_code"]
-        log = "lifecycle" if event["class_uid"] == CLASSES["sandbox"] else "audit"
+        log = "lifecycle" if code.startswith(("sandbox.", "agent.")) else "audit"
         if self.excerpt and not self.counts[record, log]:
             self.counts[record, log] = metadata["sequence"] - 1
 

@@ -64,6 +64,7 @@ int briefing_configure_exporter(struct node *node, struct diag *diag)
         .number = (int64_t)node->started,
         .parts[EXPORTER_CONFIGURE_HOSTNAME] = slice_of(system.nodename),
         .parts[EXPORTER_CONFIGURE_NODE] = slice_of(node->uid),
+        .parts[EXPORTER_CONFIGURE_KEY] = node->key ? secret_expose(node->key) : SLICE(""),
         .fd_count = output < 0 ? EXPORTER_FD_OUTPUT : EXPORTER_FD_OUTPUT + 1,
         .fds[EXPORTER_FD_RING] = programs_map(node->programs, "records"),
         .fds[EXPORTER_FD_SANDBOXES] = programs_map(node->programs, "sandboxes"),

@@ -7,6 +7,7 @@
 #include "userspace/agent/briefing.h"
 #include "userspace/agent/custody.h"
 #include "userspace/agent/datapath.h"
+#include "userspace/agent/node_key.h"
 #include "userspace/base/clock.h"
 #include "userspace/base/text.h"
 
@@ -101,6 +102,8 @@ static int keep_settings(struct node *node, const struct node_settings *settings
     node->has_begun = !settings->uid;
 
     int err = keep_roots(node, settings->roots, diag);
+    if (err == 0 && (node->uid || settings->audit >= 0))
+        err = node_key_load(settings->state_dir, &node->key, NULL, diag);
     if (err < 0)
         return err;
 
@@ -195,6 +198,7 @@ void node_close(struct node *node)
     fd_close(&node->news);
     fd_close(&node->audit);
     fd_close(&node->spool);
+    secret_free(MOVE(node->key));
     buffer_free(&node->roots);
 }
 

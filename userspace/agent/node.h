@@ -39,7 +39,8 @@ struct node {
     struct slice fence;
     struct buffer roots;
     int audit;
-    const char *uid; /* NULL for a standalone run, which replaces no helper */
+    struct secret *key; /* signs the record; NULL if none is kept */
+    const char *uid;    /* NULL for a standalone run, which replaces no helper */
     int spool;
     uint64_t started;
     bool has_begun;
@@ -59,6 +60,8 @@ struct node_settings {
     /* For a standalone run: a keyring in place of the configuration's, and its files' fence. */
     const struct keyring *keyring;
     struct slice fence;
+
+    const char *state_dir; /* has the node's key, or gets one */
 
     /* For an agent, which holds its helpers back until node_begin(). */
     const char *uid;

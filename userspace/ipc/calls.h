@@ -283,6 +283,7 @@ enum exporter_fd {
 enum exporter_configure_part {
     EXPORTER_CONFIGURE_HOSTNAME,
     EXPORTER_CONFIGURE_NODE, /* the node's unique id; empty for a standalone `run` */
+    EXPORTER_CONFIGURE_KEY,  /* from node_key_load(); empty if there is no output */
 };
 
 enum exporter_add_part {

@@ -52,6 +52,7 @@ static int open_node(struct registry *registry, const struct registry_setup *set
         .roots = buffer_slice(&roots),
         .audit = setup->audit,
         .config = setup->config,
+        .state_dir = setup->state->path,
         .uid = store_node_uid(registry->store),
         .owner = setup->state->owner,
         .spool = spool,

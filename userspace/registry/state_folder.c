@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "userspace/agent/lease.h"
+#include "userspace/agent/node_key.h"
 #include "userspace/agent/recorder.h"
 #include "userspace/base/file.h"
 #include "userspace/base/table.h"
@@ -85,7 +86,8 @@ static int remove_spool(int state)
 int state_folder_remove(const struct state_folder *state, struct diag *diag)
 {
     const char *const store_log = STORE_FILE "-wal";
-    const char *const files[] = {store_log, STORE_FILE, "agent.sock", RUN_SOCKET_NAME,
+    const char *const files[] = {store_log,       STORE_FILE,    "agent.sock",
+                                 RUN_SOCKET_NAME, NODE_KEY_FILE, NODE_KEY_DRAFT_FILE,
                                  STATE_LOCK_FILE};
 
     int err = remove_spool(state->fd);

@@ -1,4 +1,5 @@
 #include "userspace/agent/custody.h"
+#include "userspace/agent/lease.h"
 #include "userspace/base/file.h"
 #include "userspace/run/station.h"
 
@@ -30,7 +31,8 @@ static int prepare(struct station *station, struct diag *diag)
                                      self->needs.audit,
                                      plan->config,
                                      plan->keyring,
-                                     buffer_slice(&plan->fence)};
+                                     buffer_slice(&plan->fence),
+                                     state_dir_choose(plan->options->state_dir)};
     struct fd_path inside = fd_path(self->needs.inside->fd);
     struct interface_request request = {.provide = inside.text};
 
