@@ -18,7 +18,7 @@
     "\"product\":{\"name\":\"keyweir\",\"vendor_name\":\"keyweir\"," \
     "\"version\":\"" KEYWEIR_VERSION "\"}"
 
-static const char *const log_names[LOG_KIND_COUNT] = {"audit", "lifecycle", "delivery"};
+const char *const log_names[LOG_KIND_COUNT] = {"audit", "lifecycle", "delivery"};
 
 static void put_event_uid(struct trail *trail)
 {

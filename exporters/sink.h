@@ -13,6 +13,9 @@ enum log_kind {
     LOG_KIND_COUNT,
 };
 
+/* As `metadata.log_name` has them. */
+extern const char *const log_names[LOG_KIND_COUNT];
+
 struct sink_line {
     uint32_t sandbox;
     struct slice uid; /* the sandbox's */

@@ -83,7 +83,7 @@ def test_every_operation_works_for_exactly_its_scopes(lab):
     assert admitted == {
         "admin": {operation.name for operation in OPERATIONS},
         "sandboxes": seeing | {"attach", "update", "quarantine", "lift", "detach"},
-        "read": seeing | {"events"},
+        "read": seeing | {"audit_key", "events"},
         "approve": anyone,
     }
     assert agent.api.get("/v1/openapi.json").json == SPECIFICATION

@@ -87,6 +87,12 @@ int api_policy(struct api_task *task, struct diag *diag)
     return reply_text(task, SANDBOX_TEXT_POLICY, API_JSON_TYPE, diag);
 }
 
+int api_audit_key(struct api_task *task, struct diag *diag)
+{
+    task->content_type = PEM_TYPE;
+    return registry_read_audit_key(task->registry, &task->text, diag);
+}
+
 int api_events(struct api_task *task, struct diag *diag)
 {
     int ends[2];

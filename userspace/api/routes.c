@@ -43,6 +43,7 @@ static const struct api_route routes[] = {
     {"GET", "/v1/sandboxes/*/truststore", "truststore", MANAGERS | READERS, api_trust_store},
     {"GET", "/v1/sandboxes/*/env", "env", MANAGERS | READERS, api_environment},
     {"GET", "/v1/sandboxes/*/policy", "policy", MANAGERS | READERS, api_policy},
+    {"GET", "/v1/audit/key", "audit_key", READERS, api_audit_key},
     {"GET", "/v1/events", "events", READERS, api_events, NULL,
      API_PARAMETER_SANDBOX | API_PARAMETER_FOLLOW},
 };

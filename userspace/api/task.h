@@ -40,6 +40,7 @@ api_handler api_bundle;
 api_handler api_trust_store;
 api_handler api_environment;
 api_handler api_policy;
+api_handler api_audit_key;
 api_handler api_events;
 
 /* Takes the reference to `value`, which is NULL for lack of memory. */

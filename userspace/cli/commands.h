@@ -5,6 +5,7 @@
 #define EXIT_USAGE 2
 
 int command_attach(int argc, char **argv);
+int command_audit(int argc, char **argv);
 int command_ca(int argc, char **argv);
 int command_detach(int argc, char **argv);
 int command_agent(int argc, char **argv);

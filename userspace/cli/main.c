@@ -38,6 +38,7 @@ static const struct command commands[] = {
     {"ca", command_ca, "print the certificate that a sandbox must trust"},
     {"env", command_env, "print a sandbox's trust variables and placeholders"},
     {"events", command_events, "print or follow the record"},
+    {"audit", command_audit, "verify a record, or print the key that signs it"},
     {"health", command_health, "show the agent and its helpers"},
     {"hook", command_hook, "attach a container, as its OCI runtime's hook"},
     {"policy", command_policy, "check a policy, or explain its verdict on a request"},

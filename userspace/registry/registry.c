@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "userspace/agent/custody.h"
+#include "userspace/agent/node_key.h"
 #include "userspace/base/clock.h"
 #include "userspace/base/json.h"
 #include "userspace/base/text.h"
@@ -184,6 +185,11 @@ int registry_read(struct registry *registry, const char *reference, enum sandbox
     if (which == SANDBOX_TEXT_BUNDLE)
         buffer_append(out, buffer_slice(&registry->node.roots));
     return out->failed ? diag_error(diag, -ENOMEM, "cannot read from %s", sandbox->name) : 0;
+}
+
+int registry_read_audit_key(const struct registry *registry, struct buffer *out, struct diag *diag)
+{
+    return node_key_write_public(registry->node.key, out, diag);
 }
 
 json_t *registry_health(struct registry *registry)

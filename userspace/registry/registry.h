@@ -82,6 +82,10 @@ enum sandbox_text {
 MUST_CHECK int registry_read(struct registry *registry, const char *reference,
                              enum sandbox_text which, struct buffer *out, struct diag *diag);
 
+/* Appends the public key that the record is signed with, as PEM. */
+MUST_CHECK int registry_read_audit_key(const struct registry *registry, struct buffer *out,
+                                       struct diag *diag);
+
 /* `status` in it is "ok", or "degraded" while a helper is down. NULL without memory. */
 json_t *registry_health(struct registry *registry);
 
