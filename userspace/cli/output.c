@@ -30,24 +30,6 @@ int output_json(json_t *value, int status)
     return output_text(&line, status);
 }
 
-json_t *member_at(const json_t *object, const char *path)
-{
-    json_t *found = (json_t *)object;
-
-    for (struct slice rest = slice_of(path), key; found && rest.size > 0;) {
-        slice_cut(&rest, '.', &key);
-        found = json_object_getn(found, key.data, key.size);
-    }
-    return found;
-}
-
-struct slice member_text(const json_t *object, const char *path)
-{
-    const json_t *value = member_at(object, path);
-
-    return (struct slice){json_string_value(value), json_string_length(value)};
-}
-
 void output_scalar(struct buffer *out, const json_t *value)
 {
     if (json_is_string(value))

@@ -4,16 +4,13 @@
 #include <jansson.h>
 
 #include "userspace/base/buffer.h"
+#include "userspace/base/member.h"
 
 #define OUTPUT_LIMIT (128 * 1024 * 1024)
 
 /* Each gives `status`, or EXIT_NEGATIVE if it could not print. The second releases `value`. */
 int output_text(const struct buffer *text, int status);
 int output_json(json_t *value, int status);
-
-/* What is at a dotted path such as "policy.hash": NULL, or the empty slice, if nothing is. */
-json_t *member_at(const json_t *object, const char *path);
-struct slice member_text(const json_t *object, const char *path);
 
 /* Appends a string as it is, a number or truth value as JSON has it, and anything else not at all.
  */

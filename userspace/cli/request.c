@@ -29,7 +29,7 @@ static bool is_input(const char *file)
 static int check_operands(const struct request_command *command, const struct option_list *operands,
                           struct diag *diag)
 {
-    size_t wanted = command->takes_name ? 1 : 0;
+    size_t wanted = command->takes_name || (command->may_take_name && operands->count > 0) ? 1 : 0;
 
     if (operands->count > wanted)
         return diag_fail(diag, -EINVAL, "unexpected argument %s", QUOTE(operands->items[wanted]));

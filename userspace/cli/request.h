@@ -14,6 +14,7 @@ struct request_command {
     const char *usage;        /* the shared options follow it */
     const struct flag *flags; /* its own, or NULL */
     bool takes_name;
+    bool may_take_name;
     bool has_no_json;
     const char *const *input; /* where it keeps the name of a file that may be standard input */
 
