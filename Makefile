@@ -85,7 +85,7 @@ lint: ## Install what is missing, then run the formatters, linters and layering 
 lint-only:
 	@C_FLAGS='$(LANGUAGE)' BPF_FLAGS='$(BPF_FLAGS)' tests/tools/lint $(FILES)
 
-format: ## Rewrite C and Python in the project's format
+format: ## Rewrite C, Python, JavaScript and CSS in the project's format
 	@tests/tools/lint --fix $(FILES)
 
 clean: ## Remove build/
@@ -117,6 +117,9 @@ $(OUT)/objects/userspace/agent/programs.o: build/keyweir.bpf.o build/standalone.
 
 # So does the description of the API.
 $(OUT)/objects/userspace/api/reading.o: userspace/api/openapi.json
+
+# And the console.
+$(OUT)/objects/userspace/console/assets.o: $(filter-out %.c %.h,$(wildcard userspace/console/*))
 
 # And the presets.
 $(OUT)/objects/userspace/policy/preset.o: $(wildcard userspace/policy/presets/*.yaml)

@@ -20,4 +20,5 @@ int command_policy(int argc, char **argv);
 int command_quarantine(int argc, char **argv);
 int command_run(int argc, char **argv);
 int command_show(int argc, char **argv);
+int command_story(int argc, char **argv);
 int command_update(int argc, char **argv);

@@ -11,6 +11,7 @@
 #include "userspace/ipc/tally.h"
 #include "userspace/keeper/main.h"
 #include "userspace/run/init.h"
+#include "userspace/story/main.h"
 
 struct command {
     const char *name;
@@ -38,6 +39,7 @@ static const struct command commands[] = {
     {"ca", command_ca, "print the certificate that a sandbox must trust"},
     {"env", command_env, "print a sandbox's trust variables and placeholders"},
     {"events", command_events, "print or follow the record"},
+    {"story", command_story, "tell what a sandbox did, as a tree or as a page"},
     {"audit", command_audit, "verify a record, or print the key that signs it"},
     {"health", command_health, "show the agent and its helpers"},
     {"hook", command_hook, "attach a container, as its OCI runtime's hook"},
@@ -49,6 +51,7 @@ static const struct command commands[] = {
     {"internal-proxy", proxy_main, NULL},
     {"internal-exporter", exporter_main, NULL},
     {"internal-keeper", keeper_main, NULL},
+    {"internal-story", story_main, NULL},
     {"internal-init", init_main, NULL},
     {"--version", command_version, NULL},
     {"--help", command_help, NULL},

@@ -1,0 +1,168 @@
+/* `keyweir story`. */
+#include <fcntl.h>
+#include <string.h>
+
+#include "userspace/base/file.h"
+#include "userspace/base/text.h"
+#include "userspace/cli/commands.h"
+#include "userspace/cli/output.h"
+#include "userspace/cli/request.h"
+#include "userspace/story/story.h"
+
+#define PAGE_MODE 0600 /* it holds command lines, as the record does */
+
+static const char usage[] =
+    "Usage: keyweir story (NAME | --audit FILE [NAME]) [--html FILE] [OPTIONS]\n"
+    "\n"
+    "Tells what a sandbox did: what was denied, and then each process with its files, lookups\n"
+    "and requests. NAME may be an id. Of several sandboxes that match, it takes the latest.\n"
+    "\n"
+    "  --audit FILE         read this record, and ask no agent\n"
+    "  --sandbox NAME       the same as NAME\n"
+    "  --html FILE          write one page that needs nothing else; - is standard output\n"
+    "  --all                fold only what is identical\n";
+
+struct telling {
+    const char *audit;
+    const char *sandbox;
+    const char *html;
+    bool all;
+};
+
+static bool is_standard(const char *file)
+{
+    return file && strcmp(file, "-") == 0;
+}
+
+static int take_line(void *story, struct slice line, struct diag *diag)
+{
+    story_add_line(story, line);
+    return 0;
+}
+
+static int read_file(const struct telling *telling, struct story *story, struct diag *diag)
+{
+    AUTO_FD int fd = is_standard(telling->audit) ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
+                                                 : open(telling->audit, O_RDONLY | O_CLOEXEC);
+    struct stat record;
+    struct stat page;
+
+    if (fd < 0 || fstat(fd, &record) < 0)
+        return diag_errno(diag, "cannot open it");
+    if (telling->html && stat(telling->html, &page) == 0 && file_is_same(&record, &page))
+        return diag_fail(diag, -EINVAL, "--html would write over it");
+
+    int err = story_read(story, fd, diag);
+    return err < 0 ? err : 0;
+}
+
+static int gather(const struct request *request, const struct telling *telling, json_t **document,
+                  struct diag *diag)
+{
+    const char *reference = request->name ?: telling->sandbox;
+    AUTO(story) struct story *story = story_new(telling->audit ? reference : NULL, telling->all);
+
+    if (!story)
+        return diag_error(diag, -ENOMEM, "cannot tell the story");
+
+    if (telling->audit) {
+        int err = read_file(telling, story, diag) ?: story_tell(story, document, diag);
+        if (err < 0)
+            diag_prefix(diag, "%s", is_standard(telling->audit) ? "the input" : telling->audit);
+        return err;
+    }
+
+    int err = client_stream(request->client, client_events_path(reference, false).text, false,
+                            take_line, story, diag);
+    if (err < 0)
+        return err;
+
+    err = story_tell(story, document, diag);
+    if (err == -ENOENT)
+        diag_set(diag, "the agent holds no events of %s any longer; try --audit FILE", reference);
+    return err;
+}
+
+/* The page may be meant for a workspace, where a sandbox could have left a link or a pipe. */
+static int write_page(const json_t *document, const char *path, struct diag *diag)
+{
+    AUTO_BUFFER struct buffer page = BUFFER(OUTPUT_LIMIT);
+    const int flags = O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC;
+
+    story_write_page(document, &page);
+    if (is_standard(path))
+        return output_text(&page, EXIT_SUCCESS);
+    if (page.failed)
+        return diag_error(diag, -ENOMEM, "cannot make the page");
+
+    AUTO_FD int fd = open(path, flags, PAGE_MODE);
+    if (fd < 0 && errno == ELOOP)
+        return diag_fail(diag, -ELOOP, "cannot write %s: it is a symbolic link", path);
+
+    int err = fd < 0 ? -errno : fd_write_all(fd, buffer_slice(&page));
+    return err < 0 ? diag_error(diag, err, "cannot write %s", path) : EXIT_SUCCESS;
+}
+
+static bool wants_colour(void)
+{
+    return isatty(STDOUT_FILENO) && slice_of(getenv("NO_COLOR")).size == 0 &&
+           !slice_equal(slice_of(getenv("TERM")), SLICE("dumb"));
+}
+
+static const char *find_misuse(const struct request *request, const struct telling *telling)
+{
+    if (request->name && telling->sandbox)
+        return "give NAME or --sandbox, not both";
+    if (!telling->audit && slice_of(request->name ?: telling->sandbox).size == 0)
+        return "give the sandbox's name or id, or --audit FILE";
+    if (is_standard(telling->html) && request->json)
+        return "--html - and --json would share standard output";
+    return NULL;
+}
+
+static int tell(const struct request *request, void *options, struct diag *diag)
+{
+    AUTO_BUFFER struct buffer text = BUFFER(OUTPUT_LIMIT);
+    const struct telling *telling = options;
+    const char *misuse = find_misuse(request, telling);
+    json_auto_t *document = NULL;
+
+    if (misuse) {
+        say("%s (see `keyweir story --help`)", misuse);
+        return EXIT_USAGE;
+    }
+
+    int status = gather(request, telling, &document, diag);
+    if (status == 0 && telling->html)
+        status = write_page(document, telling->html, diag);
+    if (status != 0)
+        return status;
+
+    if (request->json)
+        return output_json(MOVE(document), EXIT_SUCCESS);
+    if (!telling->html)
+        story_write_text(document, wants_colour(), &text);
+    return output_text(&text, EXIT_SUCCESS);
+}
+
+int command_story(int argc, char **argv)
+{
+    struct telling telling = {0};
+    const struct flag flags[] = {
+        {"--audit", &telling.audit},
+        {"--sandbox", &telling.sandbox},
+        {"--html", &telling.html},
+        {"--all", .present = &telling.all},
+        {0},
+    };
+    const struct request_command command = {
+        usage,
+        flags,
+        .may_take_name = true,
+        .input = &telling.audit,
+        .act = tell,
+        .options = &telling,
+    };
+
+    return request_main(&command, argv);
+}
