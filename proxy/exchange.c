@@ -5,6 +5,7 @@
 #include "proxy/redirect.h"
 #include "proxy/scrub/scrubber.h"
 #include "userspace/base/clock.h"
+#include "userspace/ipc/tally.h"
 #include "userspace/policy/mirror.h"
 
 static struct outcome_subject subject_of(const struct exchange *exchange)
@@ -162,6 +163,7 @@ static void forward(struct exchange *exchange, struct http_stream *origin)
     exchange->retry.may_decline = origin->may_decline;
     exchange->origin_is_real = true;
     exchange->forwarded = true;
+    exchange->sent = clock_now();
     exchange->upload = UPLOAD_RUNNING;
     origin->waker = (struct waker){exchange_advance, exchange};
     origin->type->write(origin, &(struct http_piece){HTTP_HEAD, &ruling->outgoing});
@@ -302,6 +304,8 @@ static bool relay_response(struct exchange *exchange)
         if (piece.kind == HTTP_HEAD && !http_is_interim(piece.head)) {
             piece.head = redirect_translate(&redirect, &exchange->ruling, piece.head);
             exchange->status = piece.head->status;
+            if (exchange->origin_is_real)
+                histogram_observe(&tally->proxy.origin_responses, clock_now() - exchange->sent);
             exchange_record(exchange);
             ruling_release(&exchange->ruling);
             retry_forgo(&exchange->retry);
@@ -408,6 +412,7 @@ void exchange_start(struct visit *visit, struct http_stream *client, const struc
     visit->exchanges++;
 
     ruling_make(&exchange->ruling, visit, first);
+    histogram_observe(&tally->proxy.rulings, clock_now() - exchange->began);
     if (exchange->ruling.outcome.reason == REASON_ALLOWED && share_is_full(&visit->tenant->share))
         exchange->ruling.outcome = outcome_denied(REASON_QUOTA_EXCEEDED, SHARE_FULL_DETAIL);
     exchange->retry.is_harmless = !exchange->ruling.is_write && !first->head->has_body;

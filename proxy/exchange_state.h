@@ -27,6 +27,7 @@ struct exchange {
     struct http_stream *origin; /* or the proxy's own answer */
     bool origin_is_real;
 
+    uint64_t sent;   /* when it was last forwarded */
     bool forwarded;  /* an origin may have seen the request */
     uint64_t intent; /* the number of its EVENT_HTTP_INTENT, or 0 */
     bool recorded;

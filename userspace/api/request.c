@@ -2,6 +2,9 @@
 
 #include <string.h>
 
+#include "userspace/base/clock.h"
+#include "userspace/ipc/tally.h"
+
 #define REPLY_MAX_SIZE (256 * 1024 * 1024)
 #define HTTP_CONTINUE 100
 
@@ -56,6 +59,8 @@ static void answer(struct api_request *request, enum api_problem problem, const 
         api_problem_render(problem, diag->text, &task->text);
     }
     record(request, problem ? diag->text : NULL);
+    tally->agent.api_calls[task->status / 100 - 1]++;
+    histogram_observe(&tally->agent.api_durations, clock_now() - request->began);
     api_request_write_head(request, problem);
 
     /* The exporter copes with a follower that pauses, so a stream has no deadline. */
@@ -220,6 +225,7 @@ int api_request_start(struct api_connection *connection, struct http_stream *str
         .connection = connection,
         .stream = stream,
         .head = first->head,
+        .began = clock_now(),
         .task = {.registry = connection->site->registry,
                  .status = HTTP_OK,
                  .content_type = API_JSON_TYPE,

@@ -15,6 +15,7 @@ struct api_request {
     struct api_connection *connection;
     struct http_stream *stream;
     const struct http_head *head;
+    uint64_t began;
     const struct api_route *route; /* NULL if there is none */
     struct api_caller caller;
     struct api_task task;

@@ -4,7 +4,9 @@
 #include <string.h>
 
 #include "userspace/agent/cgroup_tree.h"
+#include "userspace/base/clock.h"
 #include "userspace/base/text.h"
+#include "userspace/ipc/tally.h"
 #include "userspace/registry/assessment.h"
 #include "userspace/registry/inspection.h"
 #include "userspace/registry/registry_state.h"
@@ -315,5 +317,6 @@ int registry_attach(struct registry *registry, const struct author *author,
 
     struct resident *added = MOVE(resident);
     registry_enlist(registry, added);
+    histogram_observe(&tally->agent.attaches, clock_now() - added->attached);
     return registry_answer(added, out, diag);
 }

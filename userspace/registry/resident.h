@@ -91,6 +91,10 @@ MUST_CHECK int resident_read_fence(struct resident *resident, const json_t *stri
 /* As the API shows it. NULL without memory. */
 json_t *resident_describe(const struct resident *resident);
 
+/* An attached one's `coverage` alone. That is the sandbox's text, unless it has lost some since. */
+json_t *resident_describe_coverage(const struct resident *resident);
+bool resident_has_lost_coverage(const struct resident *resident);
+
 /* Adds to such a description what custody_troubles() gave. */
 void resident_describe_troubles(json_t *shown, json_t *troubles);
 

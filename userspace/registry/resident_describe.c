@@ -146,6 +146,16 @@ static json_t *describe_coverage(const struct resident *resident, json_t *covera
     return coverage;
 }
 
+bool resident_has_lost_coverage(const struct resident *resident)
+{
+    return resident->has_lost_link || resident->link_trouble || resident->limit_trouble;
+}
+
+json_t *resident_describe_coverage(const struct resident *resident)
+{
+    return describe_coverage(resident, json_loads(resident->sandbox.coverage, 0, NULL));
+}
+
 static json_t *describe_former(const struct resident *resident)
 {
     json_t *shown = json_deep_copy(resident->last_words);
@@ -172,8 +182,8 @@ json_t *resident_describe(const struct resident *resident)
                   "hash", sandbox->policy->hash, "generation", (json_int_t)sandbox->generation,
                   "expires", ttl > 0 ? describe_time(resident->created + ttl) : NULL, "quarantine",
                   describe_quarantine(resident), "credentials", describe_credentials(sandbox),
-                  "coverage", describe_coverage(resident, json_loads(sandbox->coverage, 0, NULL)),
-                  "waivers", describe_waivers(resident), "warnings", describe_warnings(resident));
+                  "coverage", resident_describe_coverage(resident), "waivers",
+                  describe_waivers(resident), "warnings", describe_warnings(resident));
 
     if (json_object_update_new(shown, resident_describe_place(resident)) < 0)
         return NULL;

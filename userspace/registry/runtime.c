@@ -13,6 +13,13 @@ static const struct runtime runtimes[] = {
 
 const struct runtime runtime_of_run = {"namespace"};
 
+_Static_assert(RUNTIME_COUNT == ARRAY_SIZE(runtimes) + 1, "they are all counted");
+
+const struct runtime *runtime_at(size_t index)
+{
+    return index < ARRAY_SIZE(runtimes) ? &runtimes[index] : &runtime_of_run;
+}
+
 int runtime_find(const char *name, const struct runtime **out, struct diag *diag)
 {
     for (size_t i = 0; i < ARRAY_SIZE(runtimes); i++) {

@@ -14,5 +14,9 @@ struct runtime {
 /* `keyweir run`'s, which no caller can name. */
 extern const struct runtime runtime_of_run;
 
+/* Every one, `run`'s too. */
+#define RUNTIME_COUNT 4
+const struct runtime *runtime_at(size_t index);
+
 /* -EINVAL, with the choices, for a name that is none of them. */
 MUST_CHECK int runtime_find(const char *name, const struct runtime **out, struct diag *diag);

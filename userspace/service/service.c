@@ -12,6 +12,7 @@
 #include "userspace/api/server.h"
 #include "userspace/base/descriptors.h"
 #include "userspace/base/text.h"
+#include "userspace/monitor/monitor.h"
 #include "userspace/registry/registry_life.h"
 #include "userspace/registry/store.h"
 #include "userspace/service/readiness.h"
@@ -27,6 +28,7 @@ struct service {
     struct registry *registry;
     struct api_server *server;
     struct run_door *run_door;
+    struct monitor *monitor;
     const char *stop_cause;
 };
 
@@ -34,6 +36,8 @@ struct service {
 
 static void service_close(struct service *service)
 {
+    if (service->monitor)
+        monitor_free(MOVE(service->monitor));
     if (service->run_door)
         run_door_close(MOVE(service->run_door));
     if (service->server)
@@ -84,12 +88,23 @@ static int reopen_audit(struct service *service, struct diag *diag)
     return audit < 0 ? audit : registry_reopen_audit(service->registry, audit, diag);
 }
 
+static int move_listeners(struct service *service, const struct config *config, struct diag *diag)
+{
+    struct diag return_problem;
+
+    int err = monitor_listen(service->monitor, &config->metrics, diag)
+                  ?: api_server_reconfigure(service->server, config, diag);
+    if (err < 0 && monitor_listen(service->monitor, &service->config->metrics, &return_problem) < 0)
+        diag_append(diag, "; and now %s", return_problem.text);
+    return err;
+}
+
 static int reconfigure(struct service *service, struct diag *diag)
 {
     AUTO(config) struct config *config = NULL;
 
     int err = config_load(service->options->config, &config, diag)
-                  ?: api_server_reconfigure(service->server, config, diag);
+                  ?: move_listeners(service, config, diag);
     if (err < 0) {
         diag_prefix(diag, "the configuration stays as it was");
         return err;
@@ -180,6 +195,13 @@ static int service_open(struct service *service, struct diag *diag)
     return registry_open(&setup, &service->registry, diag);
 }
 
+static int open_monitor(struct service *service, struct diag *diag)
+{
+    service->monitor = monitor_new(service->base, service->registry);
+    return service->monitor ? monitor_listen(service->monitor, &service->config->metrics, diag)
+                            : diag_error(diag, -ENOMEM, "cannot serve the metrics");
+}
+
 int service_serve(const struct service_options *options, struct diag *diag)
 {
     AUTO_SERVICE struct service service = {options, STATE_FOLDER_NONE, .stop_cause = "failure"};
@@ -193,6 +215,8 @@ int service_serve(const struct service_options *options, struct diag *diag)
     if (err == 0)
         err = api_server_open(service.base, service.registry, service.state.path, service.config,
                               &service.server, diag);
+    if (err == 0)
+        err = open_monitor(&service, diag);
     if (err == 0) {
         say("the agent is ready in %s, and guards %zu interfaces", service.state.path,
             registry_count_guarded(service.registry));

@@ -1,0 +1,34 @@
+/* Every family on /metrics. Their names and labels are a promise: docs/metrics.md lists them. */
+#pragma once
+
+#include "userspace/agent/kernel_usage.h"
+#include "userspace/monitor/exposition.h"
+#include "userspace/monitor/health.h"
+#include "userspace/monitor/traffic_totals.h"
+#include "userspace/registry/census.h"
+
+#define METRICS_MAX_SIZE (1024 * 1024)
+
+/* All that one page is written from. */
+struct readings {
+    const struct node *node;
+    const struct helper *shipper; /* NULL without Kafka */
+    const struct health *health;
+    const struct credential_roll *roll;
+    struct traffic_totals traffic;
+    struct record_tally record;
+    struct kernel_usage kernel;
+    struct census census;
+};
+
+MUST_CHECK int metrics_render(struct registry *registry, const struct health *health,
+                              struct credential_roll *roll, struct buffer *out);
+
+/* Each is in the file of its name. */
+void metrics_put_node(struct exposition *page, const struct readings *readings);
+void metrics_put_traffic(struct exposition *page, const struct readings *readings);
+void metrics_put_record(struct exposition *page, const struct readings *readings);
+void metrics_put_desk(struct exposition *page);
+
+/* Milliseconds since a time in milliseconds since 1970; 0 for none, or for one that is ahead. */
+uint64_t metrics_age(uint64_t then);
