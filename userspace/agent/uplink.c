@@ -262,7 +262,8 @@ int uplink_mend(struct gateway *gateway, struct uplink *uplink, const struct net
     if (!uplink->is_suspect)
         return 0;
 
-    bool is_ours = link_describe(&inner, &facts) == 0;
+    /* It has no inner end if the last try to make the pair failed. */
+    bool is_ours = uplink->inner != 0 && link_describe(&inner, &facts) == 0;
     if (is_ours && (facts.peer_netns != uplink->netns_id || facts.peer != uplink->outer))
         is_ours = link_delete(&inner) < 0;
 
