@@ -7,8 +7,10 @@
 #include "exporters/events.h"
 #include "exporters/traffic.h"
 #include "userspace/base/clock.h"
+#include "userspace/ipc/tally.h"
 
 #define MESSAGE_SIZE (64 * 1024)
+#define PROBE_COMMIT_INTERVAL (10 * NANOSECONDS_PER_SECOND)
 
 /* How often a sandbox that has had all the notices that it may is allowed more. */
 #define TICKS_PER_FORGETTING 60
@@ -376,9 +378,25 @@ void exporter_lose_proxy(struct exporter *exporter, struct slice sandboxes)
     }
 }
 
+/* It makes no event. Now and then it makes a commit, so that an idle node knows that one would
+ * work. */
+static void take_probe(struct archive *archive, uint64_t time)
+{
+    static uint64_t next_commit;
+
+    tally->record.probes++;
+    if (time >= next_commit) {
+        next_commit = time + PROBE_COMMIT_INTERVAL;
+        ledger_touch(archive->ledger, archive->node->entry);
+    }
+}
+
 void exporter_take_record(struct exporter *exporter, const struct record *record)
 {
     struct trail *trail = find_trail(exporter, record->header.sandbox);
+
+    if (record->header.sandbox == CANARY_ID && exporter->archive)
+        take_probe(exporter->archive, record->header.time);
     if (!trail)
         return;
 
