@@ -8,6 +8,7 @@ import os
 import pytest
 
 from tests.lab import ALLOWED, DENIED, Response, pattern_sha256, python, wait_until
+from tests.lab.waiting import IS_EMULATED
 
 ALLOW = ("--allow", "api.test")
 
@@ -185,7 +186,8 @@ def test_a_name_that_does_not_resolve_is_a_bad_gateway(lab):
 
 
 def test_many_requests_at_once_are_each_served_and_recorded(lab, api):
-    count = 200
+    # An emulator cannot finish 200 handshakes within the proxy's 30 seconds for each.
+    count = 50 if IS_EMULATED else 200
     script = f"curl -s --parallel --parallel-immediate --parallel-max {count} "
 
     result = lab.run(script + f"'https://api.test/[1-{count}]'", *ALLOW, release=True)

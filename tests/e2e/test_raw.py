@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import textwrap
 import threading
 from pathlib import Path
@@ -355,13 +356,20 @@ def test_relays_count_against_the_connection_quota(lab):
     source = """
         import resource
         resource.setrlimit(resource.RLIMIT_NOFILE, (2048, 2048))
+        input()
         address = gethostbyname("db.test")
         held = [dial(address, 5432) for _ in range(1024)]
         print(all(each.recv(5) for each in held))
         attempt(address, 5432)
     """
 
-    result = lab.run(client(source), *DATABASE, release=True).ok()
+    running = lab.start(client(source), *DATABASE, release=True)
+
+    # The server needs more than the usual 1,024 descriptors, and keyweir must raise its own.
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    lab.callback(resource.setrlimit, resource.RLIMIT_NOFILE, limits)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (limits[1], limits[1]))
+    result = running.wait("\n").ok()
 
     assert result.stdout.split() == ["True", "ECONNRESET"]
     assert len(server.connections) == 1024

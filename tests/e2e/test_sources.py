@@ -9,6 +9,7 @@ import pytest
 from tests.lab import wait_until
 from tests.lab.issuers import FETCHER, Broker, GitHubServer, OAuthServer, fetch, lent
 from tests.lab.origin import Response
+from tests.lab.waiting import IS_EMULATED
 
 REFUSED = 125
 
@@ -154,7 +155,7 @@ def test_a_source_that_is_wrong_at_the_start_refuses_the_run(lab, api, secret):
 
 def test_a_refresh_token_is_rotated(lab, api, secret):
     server = OAuthServer(lab.origin("auth.test"), "ci", secret)
-    server.lifetime = 2
+    server.lifetime = 10 if IS_EMULATED else 2
     stored = json.dumps({"refresh_token": server.refresh_token, "client_secret": secret}, indent=2)
     keys = {"from": f"file:{lab.write(lab.folder / 'grant.json', stored)}", "client_id": "ci"}
     policy = policy_with(kind="oauth2_refresh", token_url="https://auth.test/token", **keys)
@@ -242,7 +243,7 @@ def test_a_rotated_value_and_its_forerunner_are_scrubbed(lab, api):
 
 def test_each_minted_token_is_scrubbed(lab, api, secret):
     server = OAuthServer(lab.origin("auth.test"), "ci:1", secret)
-    server.lifetime = 3
+    server.lifetime = 10 if IS_EMULATED else 3
     api.routes["/all"] = lambda request: Response(",".join(sorted(seen)).encode())
     seen = set()
 

@@ -38,7 +38,7 @@ ulimit -Hn 524288
 mkdir -p /etc/opt
 cd {checkout}
 ln -s {checkout}/build/runsc /usr/local/bin/
-export CI=1 LAB_RELEASE=1 LAB_TIMEOUT={timeout} PYTEST_DISABLE_PLUGIN_AUTOLOAD=1
+export CI=1 LAB_RELEASE=1 LAB_EMULATED=1 LAB_TIMEOUT={timeout} PYTEST_DISABLE_PLUGIN_AUTOLOAD=1
 python3 -m pytest -q -p no:cacheprovider -p tests.interop.guest_plugin {suite}
 """
 

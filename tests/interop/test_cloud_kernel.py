@@ -13,13 +13,12 @@ pytestmark = needs_x86_64
 
 # What the default selection leaves out, by the start of the test's id. Each test costs seconds.
 ONLY_PROXY = "it is about what the proxy does with bytes; test_main_job.py takes the same path"
-SHORT_LIVED = "its tokens live for seconds, and can expire on the way in a busy machine"
+SHORT_LIVED = "it waits for tokens to expire"
 LEFT_OUT = {
     "e2e/test_lab.py": "it tests the lab and not keyweir",
     "e2e/test_demo.py": "it repeats test_main_job.py",
     "e2e/test_main_job.py::test_a_gibibyte": "so much emulated encryption is slow",
     "e2e/test_dns.py::test_names_under": "a busy machine is too slow to fill the minute's quota",
-    "e2e/test_raw.py::test_relays_count": "a thousand threads start too slowly on a busy machine",
     "e2e/test_sources.py::test_a_refresh_token": SHORT_LIVED,
     "e2e/test_sources.py::test_each_minted": SHORT_LIVED,
     "e2e/test_policy_commands.py": "it only reads files",

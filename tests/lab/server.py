@@ -1,5 +1,6 @@
 """A TCP or TLS server that runs a script for each connection and remembers what it received."""
 
+import errno
 import hashlib
 import socket
 import ssl
@@ -181,12 +182,15 @@ class Server:
         self._current.connection.server_name = name
 
     def _accept(self, listener: socket.socket) -> None:
-        with suppress(OSError):
+        try:
             while True:
                 accepted, (peer, *_) = listener.accept()
                 connection = Connection(self, accepted, peer)
                 self.connections.append(connection)
                 in_background(self._serve, connection)
+        except OSError as error:
+            if error.errno == errno.EMFILE:
+                self._failures.append(error)
 
     def _serve(self, connection: Connection) -> None:
         self._current.connection = connection

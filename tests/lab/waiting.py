@@ -8,6 +8,7 @@ T = TypeVar("T")
 
 # Only a failing test waits this long. An emulated machine needs more.
 TIMEOUT = float(os.environ.get("LAB_TIMEOUT", "60"))
+IS_EMULATED = bool(os.environ.get("LAB_EMULATED"))
 POLL_INTERVAL = 0.005
 POLL_MAX_INTERVAL = 0.25
 
