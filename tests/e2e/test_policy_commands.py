@@ -202,7 +202,7 @@ def test_explain_names_the_credential_or_the_fix():
         (["explain", AGENT, "https://api.test/", "GET"], "invalid method"),
         (["explain", AGENT, "GET", "https://*.test/"], "wildcard"),
         (["explain", AGENT, "GET", "ftp://api.test/"], "not supported"),
-        (["explain", AGENT, "--operation", "fetch a/b", "https://api.test/"], "not supported"),
+        (["explain", AGENT, "--process", "/bin/git", "https://api.test/"], "not supported"),
         (["explain", AGENT, "GET", "https://api.test/", "--process=/bin/sh"], "not supported"),
     ],
 )

@@ -11,6 +11,7 @@
 static const char usage[] =
     "Usage: keyweir policy check [--json] FILE\n"
     "       keyweir policy explain [--json] FILE METHOD URL\n"
+    "       keyweir policy explain [--json] FILE --operation TEXT [--arguments JSON] URL\n"
     "       keyweir policy explain [--json] FILE (tcp|udp)://HOST:PORT\n"
     "       keyweir policy presets [--json] [NAME]\n"
     "\n"
@@ -18,6 +19,10 @@ static const char usage[] =
     "  explain   give the verdict on one request or flow, and the rule that decides it\n"
     "  presets   list what `extends` can name, or print one with its parameters and rules\n"
     "  --json    print JSON\n"
+    "\n"
+    "An operation is written as in an `mcp`, `git` or `graphql` rule: read_file, \"query "
+    "viewer\",\n"
+    "\"push acme/app refs/heads/main\". --arguments gives those of a tool or a prompt.\n"
     "\n"
     "FILE is YAML or JSON, and - is standard input. None of these reads a secret or uses the\n"
     "network. The exit status is 0 for valid or allowed, 1 for invalid or denied, 2 for bad "
@@ -31,7 +36,8 @@ static const struct subcommand {
     const char *operands;
 } subcommands[] = {
     {"check", policy_check_main, 1, 1, "FILE"},
-    {"explain", policy_explain_main, 2, 3, "FILE METHOD URL, or FILE tcp://HOST:PORT"},
+    {"explain", policy_explain_main, 2, 3,
+     "FILE METHOD URL, FILE --operation TEXT URL, or FILE tcp://HOST:PORT"},
     {"presets", policy_presets_main, 0, 1, "[NAME]"},
 };
 
@@ -64,11 +70,23 @@ static int refuse_option(const char *argument)
     struct slice option;
 
     slice_cut(&value, '=', &option);
-    if (slice_equal(option, SLICE("--operation")) || slice_equal(option, SLICE("--process")))
+    if (slice_equal(option, SLICE("--process")))
         say("%.*s is not supported by this version of keyweir", SLICE_ARGS(option));
     else
         say("unknown option %s; `keyweir policy --help` lists them", quote(option).text);
     return EXIT_USAGE;
+}
+
+/* Where the value of an option of `explain` goes, or NULL. */
+static const char **find_option(struct policy_arguments *arguments, const char *argument)
+{
+    struct slice rest = slice_of(argument);
+    struct slice option;
+
+    slice_cut(&rest, '=', &option);
+    if (slice_equal(option, SLICE("--operation")))
+        return &arguments->operation;
+    return slice_equal(option, SLICE("--arguments")) ? &arguments->call_arguments : NULL;
 }
 
 static int run_subcommand(const struct subcommand *subcommand, int argc, char **argv)
@@ -78,6 +96,10 @@ static int run_subcommand(const struct subcommand *subcommand, int argc, char **
     size_t count = 0;
 
     for (int i = 0; i < argc; i++) {
+        const char **value =
+            subcommand->main == policy_explain_main ? find_option(&arguments, argv[i]) : NULL;
+        const char *equals = strchr(argv[i], '=');
+
         if (options_ended || argv[i][0] != '-' || argv[i][1] == '\0') {
             if (count++ < POLICY_MAX_OPERANDS)
                 arguments.operands[count - 1] = argv[i];
@@ -85,6 +107,11 @@ static int run_subcommand(const struct subcommand *subcommand, int argc, char **
             options_ended = true;
         } else if (strcmp(argv[i], "--json") == 0) {
             arguments.json = true;
+        } else if (value && !*value && (equals || i + 1 < argc)) {
+            *value = equals ? equals + 1 : argv[++i];
+        } else if (value) {
+            say("%.*s takes one value, once", (int)strcspn(argv[i], "="), argv[i]);
+            return EXIT_USAGE;
         } else {
             return refuse_option(argv[i]);
         }

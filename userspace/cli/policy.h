@@ -8,6 +8,8 @@
 
 struct policy_arguments {
     const char *operands[POLICY_MAX_OPERANDS]; /* the first is the file */
+    const char *operation;                     /* or NULL */
+    const char *call_arguments;                /* JSON, or NULL */
     bool json;
 };
 

@@ -4,11 +4,13 @@
 #include "userspace/base/text.h"
 #include "userspace/cli/commands.h"
 #include "userspace/cli/policy.h"
+#include "userspace/cli/policy_operation.h"
 #include "userspace/policy/credential_kind.h"
 #include "userspace/policy/endpoint.h"
 #include "userspace/policy/hint.h"
 #include "userspace/policy/http_rule.h"
 #include "userspace/policy/mirror.h"
+#include "userspace/policy/rule_list.h"
 #include "userspace/policy/words.h"
 
 #define TARGET_MAX_SIZE 65536
@@ -19,6 +21,8 @@ struct answer {
     const struct http_rule *http_rule; /* that the verdict names, or NULL */
     const char *credential;            /* that would be lent, or NULL */
     const char *hint;                  /* or NULL */
+    const struct deed_rule *deed_rule; /* likewise */
+    const char *bypassed;              /* the list that an operation's URL is not for, or NULL */
 };
 
 static int check_method(const char *method, struct diag *diag)
@@ -112,15 +116,21 @@ static struct verdict judge_unread(const struct policy *policy, struct destinati
                                                    : verdict;
 }
 
-static struct verdict judge(const struct policy *policy, const struct operation *operation)
+static struct verdict judge_request(const struct policy *policy, const struct operation *operation)
 {
     struct verdict verdict = judge_unread(policy, *operation->destination);
     if (verdict.action == ACTION_DENY && !protocol_is_unread(operation->destination->protocol))
         verdict = policy_judge(policy, operation);
+    return verdict;
+}
+
+static struct verdict judge_dial(const struct policy *policy, const struct destination *destination,
+                                 struct verdict verdict)
+{
     if (verdict.action == ACTION_DENY)
         return verdict;
 
-    const struct destination *target = entry_target(verdict.entry, operation->destination);
+    const struct destination *target = entry_target(verdict.entry, destination);
     if (!target->host.is_address)
         return verdict;
 
@@ -145,8 +155,18 @@ static const struct http_rule *find_http_rule(const struct verdict *verdict)
     return NULL;
 }
 
+static const struct deed_rule *find_deed_rule(const struct rule_list *list, const char *id)
+{
+    for (size_t i = 0; list && i < list->count; i++) {
+        if (list->rules[i].rule.id == id)
+            return &list->rules[i];
+    }
+    return NULL;
+}
+
+/* `deed` is what the request asks for, or NULL if that is not known. */
 static struct answer find_answer(const struct policy *policy, const struct operation *operation,
-                                 struct buffer *hint)
+                                 const struct deed *deed, struct buffer *hint)
 {
     const struct destination *destination = operation->destination;
 
@@ -155,16 +175,32 @@ static struct answer find_answer(const struct policy *policy, const struct opera
         destination->protocol == PROTOCOL_HTTP && destination->port == GATEWAY_HTTP_PORT)
         return (struct answer){{ACTION_ALLOW, REASON_ALLOWED, NULL, RULE_DEFAULT}};
 
-    struct verdict verdict = judge(policy, operation);
-    struct answer answer = {verdict, find_http_rule(&verdict)};
+    struct verdict verdict = judge_request(policy, operation);
+    const struct rule_list *own =
+        deed ? entry_find_list(verdict.entry, verbs[deed->verb].dialect) : NULL;
+    const char *bypassed = own && own != verdict.list ? own->id : NULL;
+    long budget = DEEDS_BUDGET;
+
+    if (own && !bypassed) {
+        verdict = rule_list_judge(own, verdict.entry, deed, &budget, hint);
+        verdict_apply_entry(&verdict);
+    } else if (verdict.list) {
+        buffer_format(hint, "%s judges this request by what it does; name that with --operation",
+                      verdict.list->id);
+    }
+
+    verdict = judge_dial(policy, destination, verdict);
+    struct answer answer = {verdict, find_http_rule(&verdict),
+                            .deed_rule = find_deed_rule(own, verdict.rule), .bypassed = bypassed};
     if (verdict.action == ACTION_ALLOW) {
         answer.credential = verdict.entry->credential ? verdict.entry->credential->name : NULL;
         return answer;
     }
 
-    policy_hint(&(struct denial){verdict.reason, destination, operation->method, operation->target,
-                                 verdict.rule},
-                hint);
+    if (hint->size == 0)
+        policy_hint(&(struct denial){verdict.reason, destination, operation->method,
+                                     operation->target, verdict.rule},
+                    hint);
     answer.hint = hint->size > 0 ? hint->data : NULL;
     return answer;
 }
@@ -210,6 +246,13 @@ static void describe_answer(const struct answer *answer, struct buffer *out)
         http_rule_describe(answer->http_rule, out);
         buffer_append_byte(out, '\n');
     }
+    if (answer->deed_rule) {
+        buffer_format(out, "  rule        %s: ", verdict->rule);
+        deed_rule_describe(answer->deed_rule, out);
+        buffer_append_byte(out, '\n');
+    }
+    if (answer->bypassed)
+        buffer_format(out, "  note        %s does not cover this path\n", answer->bypassed);
     if (find_mirror(verdict))
         buffer_format(out, "  mirror      %s\n", find_mirror(verdict));
     if (answer->credential)
@@ -261,8 +304,14 @@ int policy_explain_main(const struct policy_arguments *arguments)
     struct destination destination;
     struct diag diag;
 
+    AUTO_ASKED_DEED struct asked_deed asked = {0};
+    int err = asked_deed_read(&asked, arguments, &diag);
+    if (arguments->operation)
+        method = "POST";
+
     respell_websocket(&method, &url, &spelling);
-    if (parse_question(method, url, &destination, &target, &diag) < 0) {
+    err = err ?: parse_question(method, url, &destination, &target, &diag);
+    if (err < 0) {
         say("%s", diag.text);
         return EXIT_USAGE;
     }
@@ -271,8 +320,12 @@ int policy_explain_main(const struct policy_arguments *arguments)
     if (!policy)
         return EXIT_NEGATIVE;
 
+    const struct deed *deed = arguments->operation ? &asked.deed : NULL;
+    if (deed)
+        asked_deed_place(&asked, &target);
+
     struct operation operation = {&destination, slice_of(method), buffer_slice(&target)};
-    struct answer answer = find_answer(policy, &operation, &hint);
+    struct answer answer = find_answer(policy, &operation, deed, &hint);
     int status = answer.verdict.action == ACTION_ALLOW ? EXIT_SUCCESS : EXIT_NEGATIVE;
     if (arguments->json)
         return output_json(render_answer(&answer), status);

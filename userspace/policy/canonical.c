@@ -8,6 +8,8 @@
 #include "userspace/policy/http_rule.h"
 #include "userspace/policy/mirror.h"
 #include "userspace/policy/read_rule.h"
+#include "userspace/policy/rule_list.h"
+#include "userspace/policy/schema.h"
 #include "userspace/policy/storage.h"
 #include "userspace/policy/words.h"
 
@@ -54,6 +56,43 @@ static json_t *render_rule(const void *item)
     return rule_render(&rule->rule, json_string_value(match));
 }
 
+static json_t *render_deed_rule(const void *item)
+{
+    const struct deed_rule *rule = item;
+    AUTO(json) json_t *node = rule_render(&rule->rule, rule->text);
+
+    if (rule->arguments &&
+        json_object_set_new(node, "arguments",
+                            json_loads(schema_text(rule->arguments), JSON_DECODE_ANY, NULL)) < 0)
+        return NULL;
+    return MOVE(node);
+}
+
+/* Nonzero without memory. */
+static int add_lists(json_t *node, const struct egress_entry *entry)
+{
+    AUTO(json) json_t *endpoints = json_object();
+    int failed = 0;
+
+    for (size_t i = 0; i < entry->list_count; i++) {
+        const struct rule_list *list = &entry->lists[i];
+        const struct dialect_row *dialect = &dialects[list->dialect];
+        size_t count = 0;
+
+        while (list->paths != dialect->paths && list->paths[count])
+            count++;
+        if (count > 0)
+            failed |= json_object_set_new(endpoints, dialect->key,
+                                          RENDER_LIST(list->paths, count, render_path));
+        failed |= json_object_set_new(node, dialect->key,
+                                      RENDER_LIST(list->rules, list->count, render_deed_rule));
+    }
+
+    if (json_object_size(endpoints) > 0)
+        failed |= json_object_set(node, "endpoints", endpoints);
+    return failed;
+}
+
 static json_t *render_entry(const void *item)
 {
     const struct egress_entry *entry = item;
@@ -84,6 +123,7 @@ static json_t *render_entry(const void *item)
     if (entry->has_http_rules)
         failed |= json_object_set_new(
             node, "http", RENDER_LIST(entry->http_rules, entry->http_rule_count, render_rule));
+    failed |= add_lists(node, entry);
 
     return failed ? NULL : MOVE(node);
 }

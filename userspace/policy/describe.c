@@ -2,6 +2,8 @@
 #include "userspace/policy/credential_kind.h"
 #include "userspace/policy/http_rule.h"
 #include "userspace/policy/mirror.h"
+#include "userspace/policy/rule_list.h"
+#include "userspace/policy/schema.h"
 #include "userspace/policy/words.h"
 
 void http_rule_describe(const struct http_rule *rule, struct buffer *out)
@@ -11,8 +13,38 @@ void http_rule_describe(const struct http_rule *rule, struct buffer *out)
     rule_describe_conditions(&rule->rule, out);
 }
 
+void deed_rule_describe(const struct deed_rule *rule, struct buffer *out)
+{
+    buffer_format(out, "%s %s", tier_words[rule->rule.tier], rule->text);
+    if (rule->arguments) {
+        buffer_format(out, " with arguments ");
+        text_escape(out, slice_of(schema_text(rule->arguments)));
+    }
+    rule_describe_conditions(&rule->rule, out);
+}
+
+static void describe_list(const struct rule_list *list, struct buffer *out)
+{
+    buffer_format(out, "      %s, at ", dialects[list->dialect].key);
+    if (!list->paths || dialects[list->dialect].paths)
+        buffer_format(out, "%s", list->paths ? "its own paths" : "every path");
+    else
+        for (const char *const *path = list->paths; *path; path++)
+            buffer_format(out, "%s%s", path > list->paths ? ", " : "", *path);
+    buffer_format(out, ":\n");
+
+    for (size_t i = 0; i < list->count; i++) {
+        buffer_format(out, "          ");
+        deed_rule_describe(&list->rules[i], out);
+        buffer_format(out, "  (%s)\n", list->rules[i].rule.id);
+    }
+    buffer_format(out, "          deny any other operation\n");
+}
+
 static void describe_rules(const struct egress_entry *entry, struct buffer *out)
 {
+    for (size_t i = 0; i < entry->list_count; i++)
+        describe_list(&entry->lists[i], out);
     for (size_t i = 0; i < entry->http_rule_count; i++) {
         const struct http_rule *rule = &entry->http_rules[i];
 
@@ -20,7 +52,7 @@ static void describe_rules(const struct egress_entry *entry, struct buffer *out)
         http_rule_describe(rule, out);
         buffer_format(out, "  (%s)\n", rule->rule.id);
     }
-    if (entry->has_http_rules)
+    if (entry->has_http_rules || entry->list_count > 0)
         buffer_format(out, "      deny any other request\n");
     else
         buffer_format(out, "      %s any request\n", tier_words[entry->own.tier]);

@@ -95,3 +95,8 @@ bool glob_covers(struct slice wide, struct slice narrow, bool fold_case, long *b
 {
     return match(wide, narrow, fold_case, true, budget);
 }
+
+bool glob_match_name(struct slice pattern, struct slice name, long *budget)
+{
+    return segment_matches(pattern, name, false, budget);
+}

@@ -11,3 +11,7 @@ bool glob_match(struct slice pattern, struct slice path, bool fold_case, long *b
 
 /* True only if `wide` matches every path that `narrow` does. It can miss contrived cases. */
 bool glob_covers(struct slice wide, struct slice narrow, bool fold_case, long *budget);
+
+/* For names without segments: `*` is any text. If the name is a pattern, this says if it is
+ * covered. */
+bool glob_match_name(struct slice pattern, struct slice name, long *budget);

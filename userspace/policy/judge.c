@@ -1,6 +1,7 @@
 #include "userspace/policy/judge.h"
 
 #include "userspace/policy/address_class.h"
+#include "userspace/policy/coverage.h"
 #include "userspace/policy/host_index.h"
 #include "userspace/policy/http_rule.h"
 #include "userspace/policy/mirror.h"
@@ -102,6 +103,8 @@ struct verdict policy_judge(const struct policy *policy, const struct operation 
     if (verdict.entry->mirror && !mirror_contains(verdict.entry->mirror, sent))
         return decide(REASON_AMBIGUOUS_REQUEST, verdict.entry);
 
+    if (verdict.entry->list_count > 0 && coverage_claims(verdict.entry, &methods, path, &verdict))
+        return verdict;
     if (verdict.entry->has_http_rules)
         verdict = http_rules_judge(verdict.entry, &methods, path);
     verdict_apply_entry(&verdict);

@@ -133,5 +133,6 @@ bool policy_uses(const struct policy *policy, enum feature feature)
 
 bool entry_judges_requests(const struct egress_entry *entry)
 {
-    return entry->has_http_rules || rule_has_conditions(&entry->own) || entry->upload.amount > 0;
+    return entry->has_http_rules || entry->list_count > 0 || rule_has_conditions(&entry->own) ||
+           entry->upload.amount > 0;
 }

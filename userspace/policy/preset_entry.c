@@ -6,6 +6,7 @@
 #include "userspace/policy/mirror.h"
 #include "userspace/policy/preset.h"
 #include "userspace/policy/preset_use.h"
+#include "userspace/policy/rule_list.h"
 
 static bool is_own(const struct loader *loader, const struct preset_use *use,
                    const struct egress_entry *entry)
@@ -203,6 +204,16 @@ static int join(struct loader *loader, const struct preset_use *use, struct egre
                            "it and %s would have different servers answer for %s; keep one",
                            entry->id, added->host);
 
+    for (size_t i = 0; i < entry->list_count; i++) {
+        const char *key = dialects[entry->lists[i].dialect].key;
+
+        if (!entry->lists[i].paths)
+            return loader_fail(loader, NULL,
+                               "its rules for %s would never apply, because %s covers the whole "
+                               "host; narrow that with `endpoints: {%s: /%s}`",
+                               added->host, entry->lists[i].id, key, key);
+    }
+
     return join_addresses(loader, entry, added) ?: join_rules(loader, entry, added);
 }
 
@@ -215,7 +226,7 @@ static bool restricts(const struct egress_entry *entry)
             return true;
     }
     return entry->action == ACTION_DENY || entry->mirror || rule_has_conditions(&entry->own) ||
-           entry->upload.amount > 0;
+           entry->upload.amount > 0 || entry->list_count > 0;
 }
 
 /* A literal host outranks a wildcard, and would get round what that says. */

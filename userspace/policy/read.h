@@ -31,6 +31,12 @@ int lend_credential(struct loader *loader, const json_t *node, struct egress_ent
 MUST_CHECK int read_http_rules(struct loader *loader, const json_t *list,
                                struct egress_entry *entry);
 
+/* Why the text cannot be a pattern for paths, or NULL. */
+const char *path_pattern_problem(const char *path);
+
+/* The `mcp`, `git`, `graphql` and `endpoints` of the entry `node`, after its other keys. */
+MUST_CHECK int read_lists(struct loader *loader, const json_t *node, struct egress_entry *entry);
+
 /* Reads one credential and makes it the policy's next. */
 MUST_CHECK int read_credential(struct loader *loader, const char *name, const json_t *node);
 
@@ -74,6 +80,9 @@ void review_policy(struct loader *loader);
 
 /* `list` is the entry's `http` as it was written, which lacks the presets' rules. */
 void review_rules(struct loader *loader, const json_t *list, const struct egress_entry *entry);
+
+/* Likewise for the other lists of the entry `node`. */
+void review_lists(struct loader *loader, const json_t *node, const struct egress_entry *entry);
 
 /* A rule before the one at `index` that takes all of its requests with this method, or NULL. */
 const struct http_rule *review_find_cover(struct loader *loader, const struct http_rule *rules,

@@ -341,6 +341,12 @@ static int read_preset_id(struct loader *loader, const json_t *value, void *targ
     return loader_keep(loader, id, &entry->id);
 }
 
+/* These depend on each other, so read_lists() takes them together. */
+static int read_later(struct loader *loader, const json_t *value, void *target)
+{
+    return 0;
+}
+
 static const struct mapping entry_mapping = {
     .what = "an egress entry",
     .example = "- host: api.example.com",
@@ -359,16 +365,20 @@ static const struct mapping entry_mapping = {
             {"rate", read_request_rate},
             {"upload", read_upload},
             {"http", read_http},
+            {"mcp", read_later},
+            {"git", read_later},
+            {"graphql", read_later},
+            {"endpoints", read_later},
             {"mirror", read_mirror},
         },
-    .later_keys =
-        WORDS("reads", "sink", "by", "not_under", "endpoints", "graphql", "git", "mcp", "a2a"),
+    .later_keys = WORDS("reads", "sink", "by", "not_under", "a2a"),
 };
 
 static int check_denial(struct loader *loader, const json_t *node)
 {
-    for (const char *const *key = WORDS("direct", "addresses", "credential", "approver", "rate",
-                                        "upload", "http", "mirror");
+    for (const char *const *key =
+             WORDS("direct", "addresses", "credential", "approver", "rate", "upload", "http", "mcp",
+                   "git", "graphql", "endpoints", "mirror");
          *key; key++) {
         const json_t *value = json_object_get(node, *key);
 
@@ -503,6 +513,7 @@ int read_entry(struct loader *loader, const json_t *node, struct entry_draft *dr
 
     draft->entry.own.id = draft->entry.id;
     draft->entry.own.digest = rule_digest(&draft->entry, "", SLICE(""));
-    return draft->entry.action == ACTION_DENY ? check_denial(loader, node)
-                                              : check_permission(loader, node, draft);
+    if (draft->entry.action == ACTION_DENY)
+        return check_denial(loader, node);
+    return read_lists(loader, node, &draft->entry) ?: check_permission(loader, node, draft);
 }

@@ -99,7 +99,7 @@ static const char *segments_problem(struct slice pattern)
     return NULL;
 }
 
-static const char *path_problem(const char *path)
+const char *path_pattern_problem(const char *path)
 {
     if (strpbrk(path, "?#"))
         return "the query and the fragment are not matched; end the path before the ? or #";
@@ -115,7 +115,7 @@ static int read_pattern(struct loader *loader, const json_t *value, const char *
 {
     AUTO_READINGS struct readings readings = {0};
 
-    const char *problem = path_problem(path);
+    const char *problem = path_pattern_problem(path);
     if (problem)
         return loader_fail(loader, value, "%s", problem);
     if (strstr(path, "/:"))

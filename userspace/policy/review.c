@@ -171,6 +171,7 @@ static void review_entry(struct loader *loader, const json_t *node,
         review_addresses(loader, addresses, entry);
     if (rules)
         review_rules(loader, rules, entry);
+    review_lists(loader, node, entry);
 }
 
 static void review_credentials(struct loader *loader, const json_t *credentials)

@@ -1,7 +1,11 @@
-/* Finds the `http` rules that can never decide a request. */
+/* Finds the rules that can never decide a request. */
+#include <string.h>
+
 #include "userspace/policy/glob.h"
 #include "userspace/policy/http_rule.h"
 #include "userspace/policy/read.h"
+#include "userspace/policy/rule_list.h"
+#include "userspace/policy/schema.h"
 
 /* For the rule at `index`: which earlier rules take its requests. */
 struct hiding {
@@ -49,20 +53,22 @@ static struct hiding find_hiding(struct loader *loader, const struct http_rule *
     return hiding;
 }
 
+static void warn_of_hidden(struct loader *loader, const json_t *node, const struct rule *cover,
+                           bool is_contrary)
+{
+    loader_warn(loader, node, "this rule never applies, because %s matches first%s", cover->id,
+                is_contrary ? "; move it above that one" : " and says the same; remove it");
+}
+
 static void review_rule(struct loader *loader, const json_t *node, const struct http_rule *rules,
                         size_t index)
 {
     struct hiding hiding = find_hiding(loader, rules, index);
 
     if (hiding.is_whole && hiding.contrary)
-        loader_warn(loader, node,
-                    "this rule never applies, because %s matches first; move it above that one",
-                    hiding.contrary->rule.id);
+        warn_of_hidden(loader, node, &hiding.contrary->rule, true);
     else if (hiding.is_whole && hiding.first)
-        loader_warn(
-            loader, node,
-            "this rule never applies, because %s matches first and says the same; remove it",
-            hiding.first->rule.id);
+        warn_of_hidden(loader, node, &hiding.first->rule, false);
     else if (hiding.is_whole)
         loader_warn(loader, node,
                     "this rule never applies, because %s is refused on every host; remove it",
@@ -87,4 +93,59 @@ void review_rules(struct loader *loader, const json_t *list, const struct egress
         loader_warn(loader, list,
                     "these rules allow nothing, because no match denies too; to allow the rest, "
                     "end with `- allow: \"* /**\"`");
+}
+
+static bool hides(struct loader *loader, const struct deed_rule *wide,
+                  const struct deed_rule *narrow)
+{
+    if (wide->verb != narrow->verb)
+        return false;
+    if (wide->arguments && (!narrow->arguments || strcmp(schema_text(wide->arguments),
+                                                         schema_text(narrow->arguments)) != 0))
+        return false;
+
+    for (size_t i = 0; i < VERB_MAX_TERMS && wide->patterns[i].text; i++) {
+        if (!term_covers(&wide->patterns[i], &narrow->patterns[i], &loader->review_budget))
+            return false;
+    }
+    return loader->review_budget >= 0;
+}
+
+static void review_list(struct loader *loader, const json_t *node, const struct rule_list *list)
+{
+    bool allows = false;
+
+    for (size_t i = 0; i < list->count; i++) {
+        const struct deed_rule *rule = &list->rules[i];
+        const struct deed_rule *cover = list->rules;
+
+        allows |= rule->rule.tier != TIER_DENY;
+        while (cover < rule && --loader->review_budget >= 0 && !hides(loader, cover, rule))
+            cover++;
+        if (cover < rule && loader->review_budget >= 0)
+            warn_of_hidden(loader, list_item(node, i), &cover->rule,
+                           differ(&cover->rule, &rule->rule));
+    }
+
+    if (!allows && list->count > 0)
+        loader_warn(loader, node,
+                    "these rules allow nothing, because no match denies too; end with a rule that "
+                    "allows the rest");
+}
+
+void review_lists(struct loader *loader, const json_t *node, const struct egress_entry *entry)
+{
+    const json_t *http = json_object_get(node, "http");
+
+    for (size_t i = 0; i < entry->list_count; i++) {
+        const struct rule_list *list = &entry->lists[i];
+        const char *key = dialects[list->dialect].key;
+
+        review_list(loader, json_object_get(node, key), list);
+        if (http && !list->paths)
+            loader_warn(loader, http,
+                        "these rules never apply, because `%s` covers the whole host; narrow it "
+                        "with `endpoints: {%s: /%s}`",
+                        key, key, key);
+    }
 }

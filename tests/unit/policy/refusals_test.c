@@ -89,7 +89,7 @@ Test(policy_refusals, a_wrong_key_or_word_gets_the_likely_fix)
 Test(policy_refusals, what_this_version_cannot_enforce_is_never_ignored)
 {
     const char *const *texts =
-        WORDS("version: 1\ntrifecta: approve", ENTRY "reads: [private]", ENTRY "git: []",
+        WORDS("version: 1\ntrifecta: approve", ENTRY "reads: [private]", ENTRY "a2a: []",
               HTTP_RULES "  - {allow: GET /, by: [/bin/git]}", FROM "k8s:a/b");
 
     for (; *texts; texts++)
