@@ -80,8 +80,7 @@ void narrowed_request_release(struct narrowed_request *narrowed)
     buffer_free(&narrowed->values);
 }
 
-/* How many codings the fields of that name list, or -ENOTSUP. */
-static int count_layers(const struct http_head *response, struct slice name)
+int codings_count_layers(const struct http_head *response, struct slice name)
 {
     int layers = 0;
 
@@ -100,7 +99,7 @@ static int count_layers(const struct http_head *response, struct slice name)
     return layers <= INFLATER_MAX_LAYERS ? layers : -ENOTSUP;
 }
 
-static struct slice media_type(const struct http_head *response)
+struct slice codings_media_type(const struct http_head *response)
 {
     return without_parameters(http_fields_find(&response->fields, SLICE("content-type")));
 }
@@ -109,7 +108,7 @@ static bool has_messages(const struct http_head *response)
 {
     static const char *const types[] = {"application/grpc", "application/grpc-web",
                                         "application/connect", NULL};
-    struct slice rest = media_type(response);
+    struct slice rest = codings_media_type(response);
     struct slice type;
 
     slice_cut(&rest, '+', &type);
@@ -124,8 +123,8 @@ static enum coded_plan plan_for(const struct http_head *response)
         return CODED_KEEP;
     if (response->length != HTTP_NO_LENGTH)
         return CODED_KEEP_IF_CLEAN;
-    return http_name_is_among(media_type(response), streams) ? CODED_DECODE
-                                                             : CODED_KEEP_IF_CLEAN_PROMPTLY;
+    return http_name_is_among(codings_media_type(response), streams) ? CODED_DECODE
+                                                                     : CODED_KEEP_IF_CLEAN_PROMPTLY;
 }
 
 static bool lacks_start(const struct http_head *response)
@@ -140,7 +139,7 @@ int codings_choose_body(const struct http_head *response, struct lookout *lookou
 {
     bool is_tunnel = response->status == HTTP_SWITCHING_PROTOCOLS;
     bool is_empty = is_tunnel || !response->has_body || response->length == 0;
-    int layers = is_empty ? 0 : count_layers(response, SLICE("content-encoding"));
+    int layers = is_empty ? 0 : codings_count_layers(response, SLICE("content-encoding"));
 
     /* It cannot be inflated. From a host that is lent nothing it is most likely a resumed file. */
     if (layers != 0 && lacks_start(response)) {
@@ -156,9 +155,9 @@ int codings_choose_body(const struct http_head *response, struct lookout *lookou
     else if (layers > 0)
         *body = scrub_coded_body(lookout, layers, plan_for(response));
     else if (has_messages(response))
-        *body = scrub_grpc_body(lookout,
-                                count_layers(response, SLICE("grpc-encoding")) == 1 ||
-                                    count_layers(response, SLICE("connect-content-encoding")) == 1);
+        *body = scrub_grpc_body(
+            lookout, codings_count_layers(response, SLICE("grpc-encoding")) == 1 ||
+                         codings_count_layers(response, SLICE("connect-content-encoding")) == 1);
     else
         *body = scrub_plain_body(lookout);
     return *body ? 0 : -ENOMEM;

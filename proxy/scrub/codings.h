@@ -21,3 +21,9 @@ MUST_CHECK int codings_choose_body(const struct http_head *response, struct look
 
 /* Removes from a head what is true only of the coded bytes. */
 void codings_strip(struct http_head *response);
+
+/* How many codings the fields of that name list, or -ENOTSUP. */
+int codings_count_layers(const struct http_head *response, struct slice name);
+
+/* Its Content-Type without parameters. */
+struct slice codings_media_type(const struct http_head *response);

@@ -1,0 +1,201 @@
+#include "proxy/inspect/inquiry.h"
+
+#include <string.h>
+
+#include "proxy/http/query.h"
+
+#define RECORDED_ARGUMENTS_MAX_SIZE 4096
+
+/* As many digits as survive the trip from a decimal text, so that 0.1 is shown as it was sent. */
+#define SHOWN_DIGITS 15
+#define UTF8_MAX_SIZE 4
+
+int inquiry_add_term(struct inquiry *inquiry, struct deed *deed, enum term_role role,
+                     struct slice written)
+{
+    const char *problem = deed_add_term(deed, role, written);
+
+    return problem ? inquiry_unreadable(inquiry, problem) : 0;
+}
+
+static int add_deed(struct inquiry *inquiry, struct slice text, const struct verdict *verdict,
+                    bool is_housekeeping)
+{
+    struct inspection *inspection = inquiry->inspection;
+    size_t count = inspection->deed_count;
+
+    if (count == INSPECTION_MAX_DEEDS)
+        return inquiry_excessive(inquiry, "it has more than 1,024 operations");
+
+    /* The array doubles each time that the count reaches a power of two. */
+    if ((count & (count - 1)) == 0) {
+        struct judged_deed *deeds =
+            reallocarray(inspection->deeds, count ? 2 * count : 1, sizeof(*deeds));
+        if (!deeds)
+            return -ENOMEM;
+        inspection->deeds = deeds;
+    }
+
+    inspection->deeds[inspection->deed_count++] = (struct judged_deed){
+        .text = slice_copy(text),
+        .rule = verdict->rule,
+        .tier = verdict_tier(verdict),
+        .reason = verdict->reason,
+        .is_write = !verdict->is_read_only,
+        .is_housekeeping = is_housekeeping,
+    };
+
+    if (inspection->verdict.action == ACTION_ALLOW && inspection->verdict.rule == inquiry->list->id)
+        inspection->verdict.rule = verdict->rule;
+    verdict_join(&inspection->verdict, verdict);
+    return inspection->deeds[count].text ? 0 : -ENOMEM;
+}
+
+/* The first denial is the one that the verdict names. */
+static struct buffer *wanted_hint(struct inquiry *inquiry)
+{
+    struct inspection *inspection = inquiry->inspection;
+
+    return inspection->verdict.action == ACTION_ALLOW ? &inspection->hint : NULL;
+}
+
+static void record_arguments(struct inquiry *inquiry, const json_t *arguments)
+{
+    AUTO_BUFFER struct buffer text = BUFFER(RECORDED_ARGUMENTS_MAX_SIZE);
+    struct inspection *inspection = inquiry->inspection;
+
+    json_append(&text, arguments);
+    if (!text.failed)
+        inspection->deeds[inspection->deed_count - 1].arguments = MOVE(text.data);
+}
+
+int inquiry_judge(struct inquiry *inquiry, const struct deed *deed)
+{
+    AUTO_BUFFER struct buffer text = BUFFER(DEED_MAX_TEXT);
+    struct verdict verdict = rule_list_judge(inquiry->list, inquiry->entry, deed, &inquiry->budget,
+                                             wanted_hint(inquiry));
+
+    deed_format(deed, &text);
+    int err = text.failed ? -ENOMEM : add_deed(inquiry, buffer_slice(&text), &verdict, false);
+    if (err == 0 && deed->arguments)
+        record_arguments(inquiry, deed->arguments);
+    return err;
+}
+
+int inquiry_survey(struct inquiry *inquiry, const struct deed *deed)
+{
+    AUTO_BUFFER struct buffer text = BUFFER(DEED_MAX_TEXT);
+    struct verdict verdict = rule_list_survey(inquiry->list, inquiry->entry, deed, &inquiry->budget,
+                                              wanted_hint(inquiry));
+
+    deed_format(deed, &text);
+    verdict.is_read_only = true;
+    return text.failed
+               ? -ENOMEM
+               : add_deed(inquiry, buffer_slice(&text), &verdict, verdict.action == ACTION_ALLOW);
+}
+
+int inquiry_pass(struct inquiry *inquiry, const char *housekeeping)
+{
+    struct verdict verdict = {ACTION_ALLOW, REASON_ALLOWED, inquiry->entry, inquiry->list->id,
+                              .is_read_only = true};
+
+    return add_deed(inquiry, slice_of(housekeeping), &verdict, true);
+}
+
+bool inquiry_is_for_person(const struct inquiry *inquiry)
+{
+    struct verdict verdict = inquiry->inspection->verdict;
+
+    verdict_apply_entry(&verdict);
+    return verdict_tier(&verdict) == TIER_REVIEW || verdict_tier(&verdict) == TIER_APPROVE;
+}
+
+void inquiry_show(struct inquiry *inquiry, struct slice text)
+{
+    struct inspection *inspection = inquiry->inspection;
+    struct slice part = slice_head(text, INSPECTION_MAX_SHOWN - inspection->shown.size);
+
+    if (!inspection->is_shown_whole)
+        return;
+
+    /* It is cut between two characters. */
+    for (size_t i = 1; i < UTF8_MAX_SIZE && part.size > 0 && part.size < text.size; i++)
+        part.size -= (text.data[part.size] & 0xc0) == 0x80;
+
+    buffer_append(&inspection->shown, part);
+    inspection->is_shown_whole = part.size == text.size && !inspection->shown.failed;
+}
+
+static int show_part(const char *data, size_t size, void *context)
+{
+    struct inquiry *inquiry = context;
+
+    inquiry_show(inquiry, (struct slice){data, size});
+    return inquiry->inspection->is_shown_whole ? 0 : -1;
+}
+
+void inquiry_show_json(struct inquiry *inquiry, const json_t *value)
+{
+    size_t flags = JSON_ENCODE_ANY | JSON_INDENT(2) | JSON_REAL_PRECISION(SHOWN_DIGITS);
+
+    if (json_dump_callback(value, show_part, inquiry, flags) < 0)
+        inquiry->inspection->is_shown_whole = false;
+    inquiry_show(inquiry, SLICE("\n"));
+}
+
+static int append_part(const char *data, size_t size, void *context)
+{
+    struct buffer *out = context;
+
+    buffer_append(out, (struct slice){data, size});
+    return out->failed ? -1 : 0;
+}
+
+void json_append(struct buffer *out, const json_t *value)
+{
+    size_t flags = JSON_ENCODE_ANY | JSON_COMPACT | JSON_SORT_KEYS;
+
+    out->failed |= json_dump_callback(value, append_part, out, flags) < 0;
+}
+
+bool inquiry_has_method(const struct inquiry *inquiry, const char *method)
+{
+    return slice_equal(inquiry->head->method, slice_of(method));
+}
+
+int inquiry_expect_no_body(struct inquiry *inquiry)
+{
+    if (inquiry->body.size > 0)
+        return inquiry_unreadable(inquiry, "only a POST may have a body here");
+    return inquiry->is_whole ? 0 : -EAGAIN;
+}
+
+static bool is_type(struct slice value, const char *media_type)
+{
+    struct slice type;
+
+    bool has_parameter = slice_cut(&value, ';', &type);
+    value = slice_trim(value);
+    return slice_equal_nocase(slice_trim(type), slice_of(media_type)) &&
+           (!has_parameter || slice_equal_nocase(value, SLICE("charset=utf-8")) ||
+            slice_equal_nocase(value, SLICE("charset=\"utf-8\"")));
+}
+
+bool inquiry_has_type(const struct inquiry *inquiry, const char *media_type)
+{
+    const struct http_fields *fields = &inquiry->head->fields;
+    size_t count = 0;
+
+    for (size_t i = 0; i < fields->count; i++)
+        count += http_name_reads_as(fields->items[i].name, SLICE("content-type"));
+    return count == 1 && is_type(http_fields_find(fields, SLICE("content-type")), media_type);
+}
+
+struct slice parameter_name(struct slice written, struct buffer *out)
+{
+    percent_append_decoded(out, written);
+
+    const char *name = buffer_string(out) + strspn(buffer_string(out), " []");
+    return (struct slice){name, strcspn(name, " []")};
+}
