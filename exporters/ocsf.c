@@ -10,7 +10,7 @@
 
 #define CLASSES_PER_CATEGORY 1000
 #define TYPES_PER_CLASS 100
-#define UID_SIZE (TRAIL_MAX_TEXT_SIZE + sizeof(":lifecycle:18446744073709551615"))
+#define UID_SIZE (TRAIL_MAX_TEXT_SIZE + sizeof(":delivery:lifecycle:18446744073709551615"))
 
 #define FIXED_METADATA \
     "\"version\":\"1.8.0\",\"log_version\":\"" EVENT_FORMAT_VERSION "\"," \
@@ -25,8 +25,8 @@ static void put_event_uid(struct trail *trail)
     enum log_kind log = trail->outlet->log;
     char uid[UID_SIZE];
 
-    snprintf(uid, sizeof(uid), "%s:%s:%" PRIu64, trail->uid, log_names[log],
-             trail->sequences[log] + 1);
+    snprintf(uid, sizeof(uid), "%s:%s:%s%s%" PRIu64, trail->uid, log_names[log],
+             trail->missing_from ?: "", trail->missing_from ? ":" : "", trail->sequences[log] + 1);
     json_put_string(&trail->outlet->line, "uid", uid);
 }
 

@@ -45,6 +45,7 @@ struct trail {
     uint32_t id; /* 0 for the node's own */
     struct outlet *outlet;
     char *uid;
+    const char *missing_from; /* for one reader's gap: the log that it is in, if it has one */
     char *name;
     char *policy_hash;
     char *earlier_policy_hash; /* or NULL */

@@ -11,6 +11,7 @@
 #include "userspace/base/account.h"
 
 #define READER_ACCOUNT 65532
+#define SHIPPER_ACCOUNT 65531
 
 DEFINE_AUTO(filter, scmp_filter_ctx, seccomp_release)
 
@@ -132,6 +133,16 @@ int confine_reader(uint32_t capabilities, const struct allowed_call *calls, size
                    struct diag *diag)
 {
     int err = account_become_keeping(READER_ACCOUNT, capabilities, diag);
+    if (err < 0)
+        return err;
+
+    err = filter_calls(calls, count, allow_reading);
+    return err < 0 ? diag_error(diag, err, "cannot load a seccomp filter") : 0;
+}
+
+int confine_shipper(const struct allowed_call *calls, size_t count, struct diag *diag)
+{
+    int err = account_become(SHIPPER_ACCOUNT, HELPER_ACCOUNT, NULL, 0, diag);
     if (err < 0)
         return err;
 

@@ -34,5 +34,8 @@ MUST_CHECK int confine_threaded(const struct allowed_call *calls, size_t count, 
 MUST_CHECK int confine_reader(uint32_t capabilities, const struct allowed_call *calls, size_t count,
                               struct diag *diag);
 
+/* Likewise with no capabilities and yet another account, in the group that may read the spool. */
+MUST_CHECK int confine_shipper(const struct allowed_call *calls, size_t count, struct diag *diag);
+
 /* Call before returning from main: it lets a sanitizer build look for leaks. */
 void confine_prepare_exit(void);

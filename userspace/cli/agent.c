@@ -1,5 +1,6 @@
 #include <stdio.h>
 
+#include "userspace/agent/shipping.h"
 #include "userspace/base/text.h"
 #include "userspace/cli/commands.h"
 #include "userspace/cli/flags.h"
@@ -70,7 +71,7 @@ static int check_config(const char *path, struct diag *diag)
 {
     AUTO(config) struct config *config = NULL;
 
-    int err = config_load(path, &config, diag);
+    int err = config_load(path, &config, diag) ?: shipping_check(config, diag);
     if (err == 0)
         puts("the configuration is valid");
     return err;

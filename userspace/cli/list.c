@@ -113,6 +113,22 @@ int command_ls(int argc, char **argv)
                         argv);
 }
 
+static void add_kafka(struct buffer *out, const json_t *kafka)
+{
+    struct slice error = member_text(kafka, "last_error");
+
+    buffer_append(out, SLICE("\nKafka: "));
+    text_escape(out, member_text(kafka, "state"));
+    buffer_format(out, ", %" JSON_INTEGER_FORMAT " events delivered\n",
+                  json_integer_value(member_at(kafka, "delivered")));
+    if (error.size == 0)
+        return;
+
+    buffer_append(out, SLICE("Last error: "));
+    text_escape(out, error);
+    buffer_append_byte(out, '\n');
+}
+
 static int show_health(const struct request *request, void *options, struct diag *diag)
 {
     AUTO_BUFFER struct buffer line = BUFFER(OUTPUT_LIMIT);
@@ -135,6 +151,8 @@ static int show_health(const struct request *request, void *options, struct diag
     text_escape(&out, buffer_slice(&line));
     buffer_append(&out, SLICE("\n\n"));
     add_table(&out, member_at(health, "helpers"), helper_columns, ARRAY_SIZE(helper_columns));
+    if (member_at(health, "kafka"))
+        add_kafka(&out, member_at(health, "kafka"));
     return output_text(&out, status);
 }
 

@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "exporters/kafka/main.h"
 #include "exporters/main.h"
 #include "proxy/main.h"
 #include "userspace/base/text.h"
@@ -52,6 +53,7 @@ static const struct command commands[] = {
     {"internal-exporter", exporter_main, NULL},
     {"internal-keeper", keeper_main, NULL},
     {"internal-story", story_main, NULL},
+    {"internal-shipper", shipper_main, NULL},
     {"internal-init", init_main, NULL},
     {"--version", command_version, NULL},
     {"--help", command_help, NULL},

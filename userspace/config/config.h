@@ -4,6 +4,7 @@
 #include <openssl/types.h>
 
 #include "userspace/base/secret.h"
+#include "userspace/config/kafka.h"
 #include "userspace/config/keyring.h"
 #include "userspace/config/token.h"
 #include "userspace/ipc/settings.h"
@@ -52,6 +53,7 @@ struct config {
     struct path_list namespaces;
 
     struct keyring keyring;
+    const struct kafka_settings *kafka; /* or NULL */
 
     /* It waives what `allow_waivers` names, and owns the memory of the lists above. */
     struct policy *allowance;

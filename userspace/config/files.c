@@ -18,6 +18,18 @@ static int list_secret(void *out, const struct local_secret *secret)
     return 0;
 }
 
+static void list_kafka(struct buffer *out, const struct kafka_settings *kafka, const char *own_path)
+{
+    for (size_t i = 0; kafka && i < kafka->property_count; i++) {
+        const struct kafka_property *property = &kafka->properties[i];
+
+        if (property->origin == KAFKA_FROM_FILE || property->origin == KAFKA_IS_PATH)
+            list_file(out, property->is_secret ? FILE_SECRET : FILE_TRUSTED, property->text);
+        else if (property->origin == KAFKA_WRITTEN && property->is_secret)
+            list_file(out, FILE_SECRET, own_path);
+    }
+}
+
 void config_list_files(const struct config *config, struct buffer *out)
 {
     const struct keyring *keyring = &config->keyring;
@@ -33,5 +45,6 @@ void config_list_files(const struct config *config, struct buffer *out)
     list_file(out, FILE_SECRET, config->tls_key_file);
     for (size_t i = 0; i < config->token_count; i++)
         list_file(out, FILE_SECRET, config->tokens[i].file);
+    list_kafka(out, config->kafka, keyring->path);
     out->failed |= keyring_visit_secrets(keyring, list_secret, out) < 0;
 }

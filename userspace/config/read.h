@@ -21,6 +21,7 @@ MUST_CHECK int config_read_interfaces(struct loader *loader, const json_t *value
 MUST_CHECK int config_read_namespaces(struct loader *loader, const json_t *value, void *target);
 MUST_CHECK int config_read_upstream(struct loader *loader, const json_t *value, void *target);
 MUST_CHECK int config_read_roots(struct loader *loader, const json_t *value, void *target);
+MUST_CHECK int config_read_kafka(struct loader *loader, const json_t *value, void *target);
 MUST_CHECK int config_read_vault(struct loader *loader, const json_t *value, void *target);
 MUST_CHECK int config_read_callbacks(struct loader *loader, const json_t *value, void *target);
 MUST_CHECK int config_read_secrets(struct loader *loader, const json_t *value, void *target);

@@ -14,6 +14,7 @@ int metrics_render(struct registry *registry, const struct health *health,
     struct exposition page = {out};
     struct readings readings = {
         .node = node,
+        .shipper = registry_shipper(registry),
         .health = health,
         .roll = roll,
         .record = node_exporter(node)->tally->record,

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "userspace/agent/shipping.h"
 #include "userspace/base/json.h"
 #include "userspace/registry/registry_state.h"
 
@@ -76,4 +77,9 @@ int registry_take_census(const struct registry *registry, struct census *census)
 struct node *registry_node(struct registry *registry)
 {
     return &registry->node;
+}
+
+const struct helper *registry_shipper(const struct registry *registry)
+{
+    return shipping_helper(registry->shipping);
 }

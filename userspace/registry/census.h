@@ -23,3 +23,6 @@ MUST_CHECK int registry_take_census(const struct registry *registry, struct cens
 
 /* For reading its counters and probing it. */
 struct node *registry_node(struct registry *registry);
+
+/* NULL without Kafka. */
+const struct helper *registry_shipper(const struct registry *registry);

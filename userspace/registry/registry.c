@@ -3,6 +3,7 @@
 
 #include "userspace/agent/custody.h"
 #include "userspace/agent/node_key.h"
+#include "userspace/agent/shipping.h"
 #include "userspace/base/clock.h"
 #include "userspace/base/json.h"
 #include "userspace/base/text.h"
@@ -192,25 +193,31 @@ int registry_read_audit_key(const struct registry *registry, struct buffer *out,
     return node_key_write_public(registry->node.key, out, diag);
 }
 
+/* Gives whether it is up. */
+static bool list_helper(json_t *list, const struct helper *helper)
+{
+    json_array_append_new(list, json_pack("{s:s, s:i, s:I, s:b}", "name", helper->name, "pid",
+                                          helper->pid, "restarts", (json_int_t)helper->restarts,
+                                          "up", helper_is_up(helper)));
+    return helper_is_up(helper);
+}
+
 json_t *registry_health(struct registry *registry)
 {
+    const struct helper *shipper = shipping_helper(registry->shipping);
     json_t *helpers = json_array();
     bool is_whole = true;
 
-    for (size_t i = 0; i < registry->node.helper_count; i++) {
-        const struct helper *helper = &registry->node.helpers[i];
+    for (size_t i = 0; i < registry->node.helper_count; i++)
+        is_whole &= list_helper(helpers, &registry->node.helpers[i]);
+    if (shipper)
+        is_whole &= list_helper(helpers, shipper);
 
-        is_whole &= helper_is_up(helper);
-        json_array_append_new(helpers,
-                              json_pack("{s:s, s:i, s:I, s:b}", "name", helper->name, "pid",
-                                        helper->pid, "restarts", (json_int_t)helper->restarts, "up",
-                                        helper_is_up(helper)));
-    }
-
-    return json_pack("{s:s, s:s, s:s, s:I, s:I, s:o}", "status", is_whole ? "ok" : "degraded",
+    return json_pack("{s:s, s:s, s:s, s:I, s:I, s:o, s:o*}", "status", is_whole ? "ok" : "degraded",
                      "version", KEYWEIR_VERSION, "node", store_node_uid(registry->store),
                      "sandboxes", (json_int_t)registry_count(registry, TENURE_ATTACHED), "closed",
-                     (json_int_t)registry_count(registry, TENURE_CLOSED), "helpers", helpers);
+                     (json_int_t)registry_count(registry, TENURE_CLOSED), "helpers", helpers,
+                     "kafka", shipping_describe(registry->shipping));
 }
 
 int registry_subscribe(struct registry *registry, const char *reference, bool follow, int stream,

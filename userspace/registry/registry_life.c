@@ -5,6 +5,7 @@
 #include "userspace/agent/interface_watch.h"
 #include "userspace/agent/recorder.h"
 #include "userspace/agent/roots.h"
+#include "userspace/agent/shipping.h"
 #include "userspace/base/file.h"
 #include "userspace/base/text.h"
 #include "userspace/registry/patrol.h"
@@ -111,6 +112,11 @@ int registry_open(const struct registry_setup *setup, struct registry **out, str
     if (err < 0)
         return err;
 
+    registry->shipping = shipping_new(setup->base, &registry->node, setup->state->fd);
+    if (!registry->shipping)
+        return diag_errno(diag, "cannot prepare to watch the shipper");
+
+    shipping_follow_config(registry->shipping);
     *out = MOVE(registry);
     return 0;
 }
@@ -121,6 +127,8 @@ void registry_close(struct registry *registry)
         patrol_free(registry->patrol);
     registry_catch_up(registry);
     node_close(&registry->node);
+    if (registry->shipping)
+        shipping_close(registry->shipping);
 
     while (registry->residents) {
         struct resident *first = registry->residents;
@@ -147,6 +155,7 @@ void registry_reconfigure(struct registry *registry, const struct config *config
     registry->config = config;
     node_reconfigure(&registry->node, config,
                      buffer_slice(has_roots ? &roots : &registry->node.roots));
+    shipping_follow_config(registry->shipping);
 }
 
 int registry_reopen_audit(struct registry *registry, int audit, struct diag *diag)

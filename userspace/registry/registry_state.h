@@ -14,6 +14,7 @@
 #define REGISTRY_MAX_DETACHED 1024
 
 struct patrol;
+struct shipping;
 
 struct registry {
     const struct config *config;
@@ -21,6 +22,7 @@ struct registry {
     struct netns edge;
     struct node node;
     struct patrol *patrol;
+    struct shipping *shipping;
     char boot_id[BOOT_ID_SIZE + 1];
     struct resident *residents; /* of every tenure, oldest first */
     uint64_t last_write;        /* to the store, as clock_now() gave it */

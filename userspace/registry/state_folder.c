@@ -7,6 +7,7 @@
 #include "userspace/agent/lease.h"
 #include "userspace/agent/node_key.h"
 #include "userspace/agent/recorder.h"
+#include "userspace/agent/shipping.h"
 #include "userspace/base/file.h"
 #include "userspace/base/table.h"
 #include "userspace/ipc/run_calls.h"
@@ -86,9 +87,11 @@ static int remove_spool(int state)
 int state_folder_remove(const struct state_folder *state, struct diag *diag)
 {
     const char *const store_log = STORE_FILE "-wal";
-    const char *const files[] = {store_log,       STORE_FILE,    "agent.sock",
-                                 RUN_SOCKET_NAME, NODE_KEY_FILE, NODE_KEY_DRAFT_FILE,
-                                 STATE_LOCK_FILE};
+    const char *const files[] = {
+        store_log,           STORE_FILE,           "agent.sock",
+        RUN_SOCKET_NAME,     NODE_KEY_FILE,        NODE_KEY_DRAFT_FILE,
+        SHIPPING_PLACE_FILE, SHIPPING_CURSOR_FILE, SHIPPING_OTHER_CURSOR_FILE,
+        STATE_LOCK_FILE};
 
     int err = remove_spool(state->fd);
     if (err < 0)

@@ -8,6 +8,7 @@
 
 #include "userspace/agent/lease.h"
 #include "userspace/agent/recorder.h"
+#include "userspace/agent/shipping.h"
 #include "userspace/api/run_door.h"
 #include "userspace/api/server.h"
 #include "userspace/base/descriptors.h"
@@ -30,6 +31,7 @@ struct service {
     struct run_door *run_door;
     struct monitor *monitor;
     const char *stop_cause;
+    bool is_uninstalling; /* which goes on though Kafka's credentials have gone */
 };
 
 #define AUTO_SERVICE __attribute__((cleanup(service_close)))
@@ -104,7 +106,7 @@ static int reconfigure(struct service *service, struct diag *diag)
     AUTO(config) struct config *config = NULL;
 
     int err = config_load(service->options->config, &config, diag)
-                  ?: move_listeners(service, config, diag);
+                  ?: shipping_check(config, diag) ?: move_listeners(service, config, diag);
     if (err < 0) {
         diag_prefix(diag, "the configuration stays as it was");
         return err;
@@ -182,8 +184,11 @@ static int service_open(struct service *service, struct diag *diag)
 
     int err = prepare_process(diag) ?: hear_signals(service, diag)
                                     ?: config_load(options->config, &service->config, diag)
-                                    ?: state_folder_open(&service->state,
-                                                         state_dir_choose(options->state_dir), diag);
+;
+    if (err == 0 && !service->is_uninstalling)
+        err = shipping_check(service->config, diag);
+    if (err == 0)
+        err = state_folder_open(&service->state, state_dir_choose(options->state_dir), diag);
     if (err < 0)
         return err;
 
@@ -231,7 +236,7 @@ int service_serve(const struct service_options *options, struct diag *diag)
 
 int service_uninstall(const struct service_options *options, bool release, struct diag *diag)
 {
-    AUTO_SERVICE struct service service = {options, STATE_FOLDER_NONE};
+    AUTO_SERVICE struct service service = {options, STATE_FOLDER_NONE, .is_uninstalling = true};
 
     if (access(state_dir_choose(options->state_dir), F_OK) < 0 && errno == ENOENT)
         return 0;

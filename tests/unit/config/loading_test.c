@@ -68,7 +68,6 @@ Test(config, a_mistake_is_named_with_its_place_and_a_fix)
         {"metrics: 9464", "invalid `metrics` \"9464\"; write an IP address and a port"},
         {"metrics: localhost:9464", "as in 127.0.0.1:9464"},
         {"metrics: 127.0.0.1:80\nlisten: 127.0.0.1:80", "`metrics` needs a port of its own"},
-        {"kafka: {}", "this version of keyweir does not know it"},
         {"dns: {zones: {}}", "this version of keyweir does not know it"},
         {"connections: 5", "it belongs under `quotas`"},
         {"egress: []", "is this the right file?"},

@@ -1,0 +1,384 @@
+#include "exporters/kafka/shipper.h"
+
+#include <string.h>
+#include <sys/eventfd.h>
+#include <sys/param.h>
+
+#include "exporters/kafka/outlook.h"
+#include "userspace/base/clock.h"
+#include "userspace/base/text.h"
+#include "userspace/ipc/tally.h"
+
+#define FRAMES_PER_STEP 2048
+#define REVIEW_INTERVAL (250 * NANOSECONDS_PER_MILLISECOND)
+#define LEAST_PRODUCER_LIFE (100 * NANOSECONDS_PER_MILLISECOND)
+#define FIRST_BACKOFF (250 * NANOSECONDS_PER_MILLISECOND)
+#define LONGEST_BACKOFF (30 * NANOSECONDS_PER_SECOND)
+#define BATCH_DIVISOR 4
+#define TARGET_MAX_SIZE 4096
+
+#define NOTE(trouble, which, ...) \
+    ((trouble)->kind = (which), diag_set(&(trouble)->cause, __VA_ARGS__))
+
+int shipper_open(struct shipper *shipper, struct message *call, struct diag *diag)
+{
+    *shipper = (struct shipper){
+        .cursor.files = {MOVE_FD(call->fds[SHIPPER_FD_CURSOR]),
+                         MOVE_FD(call->fds[SHIPPER_FD_OTHER_CURSOR])},
+        .spool = MOVE_FD(call->fds[SHIPPER_FD_SPOOL]),
+        .place = MOVE_FD(call->fds[SHIPPER_FD_PLACE]),
+        .bell = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC),
+    };
+    struct backlog *backlog = &shipper->backlog;
+
+    int err = shipper->bell < 0 ? -errno
+                                : backlog_open(backlog, shipper->spool, call->parts[0], call->parts[1])
+                                      ?: cursor_load(&shipper->cursor, &backlog->progress);
+    shipper->saved = backlog->progress;
+    backlog->position = backlog->progress.position;
+    tally->kafka.is_connected = 0;
+
+    if (err == -EPROTONOSUPPORT)
+        return diag_fail(diag, err,
+                         "a kafka.cursor file in the state folder has a version that this keyweir "
+                         "does not know; remove both to send the whole spool again");
+    if (err == -EBADMSG)
+        say("the Kafka cursor is damaged, so the whole spool is sent again");
+    else if (err < 0 && err != -ENODATA)
+        return diag_error(diag, err, "cannot read the Kafka cursor");
+    return 0;
+}
+
+static bool is_about_topic(rd_kafka_resp_err_t error)
+{
+    return error == RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED ||
+           error == RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART ||
+           error == RD_KAFKA_RESP_ERR_TOPIC_EXCEPTION || error == RD_KAFKA_RESP_ERR__UNKNOWN_TOPIC;
+}
+
+/* It fell with the producer, through no fault of its own. */
+static bool is_bystander(rd_kafka_resp_err_t error)
+{
+    return error == RD_KAFKA_RESP_ERR__PURGE_QUEUE || error == RD_KAFKA_RESP_ERR__PURGE_INFLIGHT ||
+           error == RD_KAFKA_RESP_ERR__FATAL;
+}
+
+/* A broker refuses a whole batch. Only an event that filled one by itself is surely to blame. */
+static bool can_mend_size(struct shipper *shipper, struct parcel *parcel)
+{
+    uint64_t batch_size = shipper->producer->tuning.batch_size;
+
+    if (parcel->size < batch_size) {
+        shipper->batch_limit = MAX(batch_size / BATCH_DIVISOR, 1);
+        return true;
+    }
+    parcel->is_too_large = !parcel->is_stand_in;
+    return parcel->is_too_large;
+}
+
+static void refuse(struct shipper *shipper, struct parcel *parcel, rd_kafka_resp_err_t error)
+{
+    struct lane *lane = parcel->lane;
+    struct retry *retry = &shipper->retries[lane->topic];
+    bool is_about_size = error == RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE ||
+                         error == RD_KAFKA_RESP_ERR_RECORD_LIST_TOO_LARGE;
+
+    tally->kafka.failures++;
+    shipper->needs_producer = true;
+    if (is_bystander(error) || (is_about_size && can_mend_size(shipper, parcel)))
+        return;
+
+    NOTE(&shipper->error, error, "the topic %s refuses events: %s",
+         shipper->destination->topics[lane->topic], rdkafka.err2str(error));
+    lane->was_refused = true;
+    retry->is_for_all |= is_about_topic(error);
+    if (retry->time <= clock_now()) {
+        retry->backoff = MIN(MAX(2 * retry->backoff, FIRST_BACKOFF), LONGEST_BACKOFF);
+        retry->time = clock_now() + retry->backoff;
+    }
+}
+
+static void on_report(void *context, void *ticket, rd_kafka_resp_err_t outcome)
+{
+    struct shipper *shipper = context;
+    struct parcel *parcel = ticket;
+    struct retry *retry = &shipper->retries[parcel->lane->topic];
+
+    if (outcome != RD_KAFKA_RESP_ERR_NO_ERROR) {
+        refuse(shipper, parcel, outcome);
+        return;
+    }
+
+    if (parcel->lane->was_refused)
+        *retry = (struct retry){0};
+    tally->kafka.is_connected = 1;
+    tally->kafka.delivered += !parcel->is_stand_in;
+    tally->kafka.delivered_bytes += parcel->size;
+    histogram_observe(&tally->kafka.deliveries, clock_now() - parcel->sent);
+    backlog_settle(&shipper->backlog, parcel);
+}
+
+static bool has_refusal(const struct shipper *shipper)
+{
+    return shipper->knows_cluster && (shipper->retries[0].backoff || shipper->retries[1].backoff);
+}
+
+static void on_error(void *context, rd_kafka_resp_err_t error, const char *text)
+{
+    struct shipper *shipper = context;
+
+    /* Each broker's own error says more, as a refusal does than the fatal error that it brings. */
+    if (error == RD_KAFKA_RESP_ERR__ALL_BROKERS_DOWN)
+        tally->kafka.is_connected = 0;
+    else if (error != RD_KAFKA_RESP_ERR__FATAL || !has_refusal(shipper))
+        NOTE(&shipper->error, error, "%s", text);
+    shipper->needs_producer |= error == RD_KAFKA_RESP_ERR__FATAL;
+}
+
+static void dismiss_producer(struct shipper *shipper)
+{
+    struct backlog *backlog = &shipper->backlog;
+
+    if (shipper->producer) {
+        producer_serve(shipper->producer);
+        producer_free(MOVE(shipper->producer));
+    }
+    shipper->knows_cluster = shipper->needs_producer = false;
+
+    for (struct lane *lane = backlog->lanes; lane; lane = lane->next) {
+        backlog_hold(backlog, lane);
+        if (!lane->parcels->is_too_large)
+            continue;
+
+        size_t size = lane->parcels->size;
+        if (backlog_give_up(backlog, lane) == 0)
+            say("the topic %s refuses an event of %zu bytes; it gets a gap for each that large",
+                shipper->destination->topics[lane->topic], size);
+    }
+}
+
+static void make_producer(struct shipper *shipper, uint64_t now)
+{
+    const struct producer_listener listener = {on_report, on_error, shipper, shipper->bell};
+    bool has_failed = shipper->error.kind == TROUBLE_PROPERTIES;
+    struct diag diag;
+
+    if (now - shipper->started < (has_failed ? LONGEST_BACKOFF : LEAST_PRODUCER_LIFE) &&
+        shipper->started)
+        return;
+
+    shipper->started = now;
+    shipper->sought = shipper->sought ?: now;
+    if (producer_new(shipper->destination, shipper->batch_limit, &listener, &shipper->producer,
+                     &diag) < 0) {
+        NOTE(&shipper->error, TROUBLE_PROPERTIES, "%s", diag.text);
+        tally->kafka.is_connected = 0;
+        return;
+    }
+
+    tally->kafka.producers += shipper->tuning.window_bytes > 0;
+    shipper->tuning = shipper->producer->tuning;
+    if (has_failed)
+        shipper->error.kind = 0;
+}
+
+void shipper_direct(struct shipper *shipper, struct destination *destination)
+{
+    dismiss_producer(shipper);
+    if (shipper->destination)
+        destination_free(shipper->destination);
+
+    /* Whatever Kafka refused may have been put right. */
+    shipper->destination = destination;
+    shipper->batch_limit = UINT64_MAX;
+    shipper->started = shipper->sought = 0;
+    shipper->error.kind = 0;
+    memset(shipper->retries, 0, sizeof(shipper->retries));
+    memset(shipper->backlog.refused_size, 0, sizeof(shipper->backlog.refused_size));
+}
+
+/* Another cluster, or another topic, has none of what was delivered before. */
+static void follow_cluster(struct shipper *shipper)
+{
+    AUTO_BUFFER struct buffer text = BUFFER(TARGET_MAX_SIZE);
+    struct progress *progress = &shipper->backlog.progress;
+
+    for (size_t i = 0; i < TOPIC_COUNT; i++)
+        buffer_append_item(&text, shipper->destination->topics[i]);
+    if (!producer_find_cluster(shipper->producer, &text) || text.failed)
+        return;
+
+    uint64_t target = table_hash_with((const uint64_t[]){0, 0}, text.data, text.size) | 1;
+    if (progress->target != 0 && progress->target != target) {
+        say("the Kafka cluster or its topics have changed, so the whole spool is sent");
+        if (shipper->knows_cluster)
+            dismiss_producer(shipper);
+        backlog_restart(&shipper->backlog, progress->spool, target);
+    }
+
+    progress->target = target;
+    tally->kafka.is_connected |= !shipper->knows_cluster;
+    shipper->knows_cluster = shipper->producer != NULL;
+    shipper->sought = 0;
+}
+
+static bool follow_spool(struct shipper *shipper)
+{
+    struct backlog *backlog = &shipper->backlog;
+    struct spool_place synced;
+
+    int err = spool_reader_look(backlog->reader, &synced);
+    if (err < 0 && err != -EAGAIN)
+        NOTE(&shipper->local, TROUBLE_SPOOL, "cannot read the spool: %s", strerror(-err));
+    if (err < 0)
+        return false;
+
+    /* A spool that was put back from a copy is the same one, but shorter. */
+    if (synced.spool != backlog->progress.spool || synced.at.position < backlog->position) {
+        if (backlog->lanes)
+            dismiss_producer(shipper);
+        backlog_restart(backlog, synced.spool, backlog->progress.target);
+    }
+    return true;
+}
+
+static bool may_send(const struct shipper *shipper)
+{
+    return shipper->knows_cluster && !shipper->needs_producer;
+}
+
+static void send_parcel(struct shipper *shipper, struct parcel *parcel)
+{
+    const struct lane *lane = parcel->lane;
+
+    parcel->sent = clock_now();
+    rd_kafka_resp_err_t error =
+        producer_send(shipper->producer, lane->topic, slice_of(lane->shipment->uid),
+                      (struct slice){parcel->text, parcel->size}, parcel);
+    if (error != RD_KAFKA_RESP_ERR_NO_ERROR)
+        refuse(shipper, parcel, error);
+}
+
+static void send_held(struct shipper *shipper, uint64_t now)
+{
+    for (struct lane *lane = shipper->backlog.lanes; lane && may_send(shipper); lane = lane->next) {
+        bool must_wait = lane->was_refused && now < shipper->retries[lane->topic].time;
+
+        if (lane->is_held && !lane->parcels->sent && !must_wait)
+            send_parcel(shipper, lane->parcels);
+    }
+}
+
+/* True if it stopped only to let others have a turn. */
+static bool send_more(struct shipper *shipper)
+{
+    for (size_t i = 0; i < FRAMES_PER_STEP; i++) {
+        struct parcel *parcel = NULL;
+
+        if (shipper->needs_producer || outlook_is_full(shipper))
+            return false;
+
+        int err = backlog_read(&shipper->backlog, &parcel);
+        shipper->is_at_end = err == -EAGAIN;
+        if (err < 0 && err != -EAGAIN)
+            NOTE(&shipper->local, TROUBLE_SPOOL, "cannot read the spool: %s", strerror(-err));
+        else if (shipper->local.kind == TROUBLE_SPOOL)
+            shipper->local.kind = 0;
+        if (err < 0)
+            return false;
+        if (!parcel)
+            continue;
+
+        struct lane *lane = parcel->lane;
+        bool joins_refused = shipper->retries[lane->topic].is_for_all && lane->parcels == parcel;
+        lane->was_refused = joins_refused;
+        if (may_send(shipper) && !joins_refused)
+            send_parcel(shipper, parcel);
+        else
+            backlog_hold(&shipper->backlog, lane);
+    }
+    return true;
+}
+
+static void save(struct shipper *shipper)
+{
+    struct progress *progress = &shipper->backlog.progress;
+    const struct progress *saved = &shipper->saved;
+
+    tally->kafka.oldest_waiting_ms = backlog_review(&shipper->backlog);
+    if (progress->spool == saved->spool && progress->target == saved->target &&
+        progress->position == saved->position && progress->delivered == saved->delivered)
+        return;
+
+    const struct spool_place place = {progress->spool,
+                                      {progress->position, progress->delivered + 1}};
+    progress_tidy(progress);
+
+    int err = cursor_save(&shipper->cursor, progress) ?: spool_place_write(shipper->place, &place);
+    if (err < 0) {
+        NOTE(&shipper->local, TROUBLE_CURSOR,
+             "cannot write the Kafka cursor, so a restart would send events again: %s",
+             strerror(-err));
+        return;
+    }
+
+    shipper->saved = *progress;
+    if (shipper->local.kind == TROUBLE_CURSOR)
+        shipper->local.kind = 0;
+}
+
+bool shipper_step(struct shipper *shipper)
+{
+    eventfd_t rings = 0;
+
+    if (!shipper->destination)
+        return false;
+
+    eventfd_read(shipper->bell, &rings);
+    if (shipper->producer)
+        producer_serve(shipper->producer);
+
+    uint64_t now = clock_now();
+    bool is_review_due = now - shipper->reviewed >= REVIEW_INTERVAL;
+    if (shipper->needs_producer ||
+        (is_review_due && shipper->producer && outlook_is_stalled(shipper, now)))
+        dismiss_producer(shipper);
+    if (!shipper->producer)
+        make_producer(shipper, now);
+    if (shipper->producer)
+        follow_cluster(shipper);
+
+    shipper->is_at_end = false;
+    bool has_more = follow_spool(shipper);
+    if (has_more) {
+        send_held(shipper, now);
+        has_more = send_more(shipper);
+    }
+
+    if (is_review_due) {
+        shipper->reviewed = now;
+        save(shipper);
+        outlook_judge(shipper, clock_now());
+    }
+    return has_more || shipper->needs_producer;
+}
+
+bool shipper_is_done(const struct shipper *shipper)
+{
+    return shipper->is_at_end && !shipper->backlog.lanes;
+}
+
+void shipper_close(struct shipper *shipper)
+{
+    /* First, for freeing a producer can wait on a lookup for longer than the agent does. */
+    if (shipper->destination)
+        save(shipper);
+    shipper_direct(shipper, NULL);
+    backlog_close(&shipper->backlog);
+
+    for (size_t i = 0; i < ARRAY_SIZE(shipper->cursor.files); i++)
+        fd_close(&shipper->cursor.files[i]);
+    fd_close(&shipper->spool);
+    fd_close(&shipper->place);
+    fd_close(&shipper->bell);
+}
