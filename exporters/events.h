@@ -17,6 +17,9 @@ void network_event_write(struct trail *trail, const struct audit_event *event);
 void network_event_write_flow(struct trail *trail, const struct audit_event *event,
                               const struct flow_record *record);
 
+/* The part of network_event_write() for a request, an operation in one, or a finding on one. */
+void request_event_put(struct trail *trail, const struct audit_event *event);
+
 /* Writes a finding for each cause of loss that is owed one. What the sink refuses stays owed. */
 void gap_event_write(struct trail *trail);
 

@@ -46,7 +46,8 @@ static uint64_t hash_request(uint64_t destination, const struct audit_event *eve
     struct slice path;
 
     slice_cut(&query, '?', &path);
-    return mix(mix(destination, event->text[EVENT_METHOD]), path);
+    return mix(mix(mix(destination, event->text[EVENT_METHOD]), path),
+               event->text[EVENT_OPERATION_NAME]);
 }
 
 static bool was_told(const struct notices *notices, uint64_t hash)
@@ -62,8 +63,9 @@ static bool is_failure(const struct audit_event *event)
 {
     enum reason reason = event->facts.reason;
 
-    return event->facts.action == EVENT_ALLOWED && reason != REASON_ALLOWED &&
-           reason != REASON_CLIENT_GONE && reason != REASON_SEARCH_EXPANSION;
+    return event->facts.action == EVENT_ALLOWED && event->facts.kind != EVENT_OPERATION &&
+           reason != REASON_ALLOWED && reason != REASON_CLIENT_GONE &&
+           reason != REASON_SEARCH_EXPANSION;
 }
 
 static bool queue_gap(struct notices *notices, struct event_facts facts, const char *detail)

@@ -15,8 +15,10 @@ static const struct {
     enum event_text text;
     enum redact_syntax syntax;
 } redacted_texts[] = {
-    {EVENT_TARGET, REDACT_URL},  {EVENT_METHOD, REDACT_TEXT}, {EVENT_USER_AGENT, REDACT_TEXT},
-    {EVENT_DETAIL, REDACT_TEXT}, {EVENT_HINT, REDACT_TEXT},
+    {EVENT_TARGET, REDACT_URL},      {EVENT_METHOD, REDACT_TEXT},
+    {EVENT_USER_AGENT, REDACT_TEXT}, {EVENT_DETAIL, REDACT_TEXT},
+    {EVENT_HINT, REDACT_TEXT},       {EVENT_OPERATION_NAME, REDACT_TEXT},
+    {EVENT_ARGUMENTS, REDACT_TEXT},
 };
 
 #define REDACTED_TEXTS_SIZE (ARRAY_SIZE(redacted_texts) * REDACT_RESULT_SIZE)
@@ -42,6 +44,10 @@ static void count(struct trail *trail, const struct audit_event *event)
 {
     struct sandbox_summary *summary = &trail->summary;
 
+    /* Their request has an event of its own, which counts. */
+    if (event->facts.kind == EVENT_OPERATION || event->facts.action == EVENT_HELD)
+        return;
+
     if (event->facts.action == EVENT_DENIED) {
         if (event_is_violation(&event->facts) && notices_start_attempt(&trail->notices, event))
             summary->denials++;
@@ -53,15 +59,19 @@ static void count(struct trail *trail, const struct audit_event *event)
     }
 }
 
-/* No quota holds back the first of a kind of denial, or a write that carried a credential. */
+/*
+ * No quota holds back the first of a kind of denial, a write that carried a credential, or what
+ * went under a review or an approval.
+ */
 static void publish(struct trail *trail, const struct audit_event *event)
 {
     const struct event_facts *facts = &event->facts;
-    enum event_rank rank = event_is_violation(facts) ? RANK_DENIAL : RANK_ORDINARY;
+    bool is_stopped = facts->action != EVENT_ALLOWED && facts->reason != REASON_SEARCH_EXPANSION;
 
     count(trail, event);
     if (notices_consider(&trail->notices, event) || facts->exchange != 0 ||
-        trail_admit(trail, rank, facts->time))
+        (event_has_approval(event) && !is_stopped) ||
+        trail_admit(trail, is_stopped ? RANK_DENIAL : RANK_ORDINARY, facts->time))
         network_event_write(trail, event);
 }
 

@@ -1,6 +1,7 @@
 #include "proxy/calls.h"
 
 #include "proxy/borrower.h"
+#include "proxy/hold/petitioner.h"
 #include "userspace/base/file.h"
 
 /* The setup's policy is in `policy`, and the rest in the call. */
@@ -61,6 +62,16 @@ static int call_keeper(struct proxy *proxy, struct tenant *none, struct message 
     return borrower_connect(proxy, MOVE_FD(call->fds[0]), diag);
 }
 
+static int call_desk(struct proxy *proxy, struct tenant *none, struct message *call,
+                     struct diag *diag)
+{
+    if (call->fd_count != 1)
+        return diag_fail(diag, -EINVAL, "the proxy needs a channel to the desk");
+
+    int err = petitioner_connect(proxy->services.petitioner, MOVE_FD(call->fds[0]));
+    return err < 0 ? diag_error(diag, err, "the proxy cannot listen to the desk") : 0;
+}
+
 static int call_secret(struct proxy *proxy, struct tenant *tenant, struct message *call,
                        struct diag *diag)
 {
@@ -114,6 +125,7 @@ static const struct call {
     {MESSAGE_PROXY_SETTINGS, false, call_settings},
     {MESSAGE_PROXY_SERVE, false, call_serve},
     {MESSAGE_PROXY_KEEPER, false, call_keeper},
+    {MESSAGE_PROXY_DESK, false, call_desk},
     {MESSAGE_PROXY_ADD, false, call_add},
     {MESSAGE_PROXY_SECRET, true, call_secret},
     {MESSAGE_PROXY_STAGE, true, call_stage},

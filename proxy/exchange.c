@@ -3,83 +3,10 @@
 #include "proxy/exchange_state.h"
 #include "proxy/internal.h"
 #include "proxy/redirect.h"
-#include "proxy/scrub/scrubber.h"
+#include "proxy/refusal.h"
 #include "userspace/base/clock.h"
 #include "userspace/ipc/tally.h"
 #include "userspace/policy/mirror.h"
-
-static struct outcome_subject subject_of(const struct exchange *exchange)
-{
-    const struct ruling *ruling = &exchange->ruling;
-
-    return (struct outcome_subject){ruling->has_destination ? &ruling->destination : NULL,
-                                    exchange->request};
-}
-
-static bool send_event(const struct exchange *exchange, enum event_kind kind,
-                       const struct outcome *outcome)
-{
-    AUTO_BUFFER struct buffer hint = BUFFER(OUTCOME_HINT_SIZE);
-    const struct ruling *ruling = &exchange->ruling;
-    struct outcome_subject subject = subject_of(exchange);
-    struct audit_event event = recorder_begin(kind, &exchange->visit->peer);
-
-    outcome_describe(outcome, &subject, &event, &hint);
-    event.facts.latency_ms = (event.facts.time - exchange->began) / NANOSECONDS_PER_MILLISECOND;
-    event.facts.time = exchange->began;
-    event.facts.exchange = exchange->intent;
-    event.facts.status =
-        exchange->is_refused ? outcome_status(outcome, &subject) : exchange->status;
-    if (kind != EVENT_HTTP || (exchange->forwarded && ruling->loan.lent))
-        event.text[EVENT_CREDENTIAL] = slice_of(ruling->entry->credential->name);
-
-    return recorder_send(exchange->visit->tenant->recorder, &event);
-}
-
-void exchange_record(struct exchange *exchange)
-{
-    if (exchange->recorded)
-        return;
-
-    exchange->recorded = true;
-    if (exchange->visit->named)
-        visit_record_verdict(exchange->visit);
-    else
-        visit_record(exchange->visit, &exchange->ruling.outcome);
-
-    send_event(exchange, EVENT_HTTP, &exchange->ruling.outcome);
-}
-
-static void record_foreign_credential(const struct exchange *exchange)
-{
-    const struct ruling *ruling = &exchange->ruling;
-    AUTO_BUFFER struct buffer detail = BUFFER(EVENT_TEXT_MAX_SIZE);
-    struct outcome finding = ruling->outcome;
-
-    const char *fate = ruling->loan.foreign_passed ? "passed" : "replaced";
-    buffer_format(&detail, "%s: %s", ruling->loan.foreign,
-                  finding.action == EVENT_DENIED ? "refused" : fate);
-    finding.reason = REASON_FOREIGN_CREDENTIAL;
-    finding.detail = buffer_string(&detail);
-    send_event(exchange, EVENT_FOREIGN_CREDENTIAL, &finding);
-}
-
-static void record_echo(void *context, const struct scrub_finding *finding)
-{
-    const struct exchange *exchange = context;
-    AUTO_BUFFER struct buffer detail = BUFFER(EVENT_TEXT_MAX_SIZE);
-    AUTO_BUFFER struct buffer hint = BUFFER(OUTCOME_HINT_SIZE);
-    struct outcome_subject subject = subject_of(exchange);
-    struct outcome outcome = exchange->ruling.outcome;
-    struct audit_event event = recorder_begin(EVENT_SECRET_ECHOED, &exchange->visit->peer);
-
-    buffer_format(&detail, "in %s: %s", finding->place, finding->is_cut ? "cut" : "masked");
-    outcome.reason = REASON_SECRET_ECHOED;
-    outcome.detail = buffer_string(&detail);
-    outcome_describe(&outcome, &subject, &event, &hint);
-    event.text[EVENT_CREDENTIAL] = slice_of(finding->credential);
-    recorder_send(exchange->visit->tenant->recorder, &event);
-}
 
 static bool client_has_gone(const struct exchange *exchange)
 {
@@ -103,9 +30,14 @@ static void answer_with(struct exchange *exchange, struct http_stream *answer)
 
 static void refuse(struct exchange *exchange)
 {
-    struct outcome_subject subject = subject_of(exchange);
+    struct outcome_subject subject = exchange_subject(exchange);
+    struct refusal refusal = refusal_make(&exchange->ruling.outcome, &subject);
 
-    answer_with(exchange, outcome_refusal(&exchange->ruling.outcome, &subject));
+    /* Before the client hears, so that its retry finds the approval there. */
+    hold_end(exchange->hold);
+    answer_with(exchange, refusal.answer);
+    exchange->refusal_status = refusal.status;
+    exchange->answers_last = refusal.follows_request;
 
     /* Now, while the policy that decided is still the one in force. */
     exchange->is_refused = true;
@@ -131,23 +63,15 @@ static void fail_to_reach(struct exchange *exchange, const char *detail)
     fail(exchange, exchange->forwarded ? REASON_ORIGIN_FAILED : REASON_ORIGIN_UNREACHABLE, detail);
 }
 
-static bool record_intent(struct exchange *exchange)
-{
-    if (!exchange->ruling.is_write || !exchange->ruling.loan.lent || exchange->intent != 0)
-        return true;
-
-    exchange->intent = ++exchange->visit->tenant->services->last_exchange;
-    if (!send_event(exchange, EVENT_HTTP_INTENT, &exchange->ruling.outcome))
-        exchange->intent = 0;
-    return exchange->intent != 0;
-}
-
 static void forward(struct exchange *exchange, struct http_stream *origin)
 {
     struct ruling *ruling = &exchange->ruling;
 
     origin = scrubber_wrap(origin, exchange->visit->tenant, ruling->entry->credential,
-                           (struct scrub_witness){record_echo, exchange});
+                           (struct scrub_witness){exchange_record_echo, exchange});
+    if (exchange->is_inspected && exchange->inspection.filters)
+        origin = inspection_filter(&exchange->inspection, origin, exchange->visit->tenant,
+                                   &ruling->destination);
     origin = loan_escort(&ruling->loan, origin, &exchange->visit->tenant->share);
     exchange->origin = origin;
     visit_record(exchange->visit, &ruling->outcome);
@@ -155,11 +79,12 @@ static void forward(struct exchange *exchange, struct http_stream *origin)
         fail_to_reach(exchange, "the proxy is out of memory");
         return;
     }
-    if (!record_intent(exchange)) {
+    if (!exchange_record_intent(exchange)) {
         fail(exchange, REASON_RECORD_UNAVAILABLE, NULL);
         return;
     }
 
+    hold_spend(exchange->hold);
     exchange->retry.may_decline = origin->may_decline;
     exchange->origin_is_real = true;
     exchange->forwarded = true;
@@ -222,7 +147,6 @@ static void on_request_failure(struct exchange *exchange, const struct http_piec
 
 static void relay_request(struct exchange *exchange)
 {
-    struct http_stream *client = exchange->client;
     struct http_stream *origin = exchange->origin;
 
     while (exchange->upload == UPLOAD_RUNNING) {
@@ -230,7 +154,7 @@ static void relay_request(struct exchange *exchange)
         if (room == 0)
             break;
 
-        struct http_piece piece = retry_read(&exchange->retry, client, room);
+        struct http_piece piece = retry_read(&exchange->retry, &exchange->body.replay, room);
         if (piece.kind == HTTP_WAIT)
             break;
         if (piece.kind == HTTP_FAILED) {
@@ -300,6 +224,11 @@ static bool relay_response(struct exchange *exchange)
             return false;
         }
 
+        /* A client whose body was read ahead has had its own. */
+        if (piece.kind == HTTP_HEAD && piece.head->status == HTTP_CONTINUE &&
+            exchange->body.has_begun)
+            continue;
+
         AUTO_REDIRECT struct redirect redirect = {0};
         if (piece.kind == HTTP_HEAD && !http_is_interim(piece.head)) {
             piece.head = redirect_translate(&redirect, &exchange->ruling, piece.head);
@@ -331,8 +260,7 @@ static bool is_complete(const struct exchange *exchange)
 
 void exchange_finish(struct exchange *exchange)
 {
-    if (exchange->ruling.outcome.reason == REASON_ALLOWED)
-        exchange->ruling.outcome.reason = REASON_CLIENT_GONE;
+    exchange_abandon(exchange);
     exchange_record(exchange);
 
     drop_origin(exchange);
@@ -340,6 +268,10 @@ void exchange_finish(struct exchange *exchange)
     reach_free(exchange->reach);
     retry_release(&exchange->retry);
     ruling_release(&exchange->ruling);
+    hold_free(exchange->hold);
+    pinned_head_release(&exchange->pinned);
+    exchange_forget_inspection(exchange);
+    lookahead_release(&exchange->body);
     tie_undo(&exchange->tie);
     exchange->visit->exchanges--;
     exchange->client->type->close(exchange->client);
@@ -349,7 +281,10 @@ void exchange_finish(struct exchange *exchange)
 /* Does all that can be done without waiting. */
 static void relay(struct exchange *exchange)
 {
-    while (!exchange->aborted && !exchange->borrowing.binding) {
+    if (exchange->is_waiting && exchange_screen(exchange))
+        exchange_dispatch(exchange);
+
+    while (!exchange->aborted && !exchange->is_waiting && !exchange->borrowing.binding) {
         if (!exchange->origin && !reach_outcome(exchange->reach))
             return;
         if (!exchange->origin) {
@@ -358,6 +293,8 @@ static void relay(struct exchange *exchange)
         }
 
         relay_request(exchange);
+        if (exchange->answers_last && exchange->upload == UPLOAD_RUNNING)
+            return;
         if (!exchange->aborted && relay_response(exchange))
             return;
     }
@@ -387,7 +324,7 @@ void exchange_dispatch(struct exchange *exchange)
     else if (ruling->is_internal)
         answer_with(exchange, internal_answer(tenant, exchange->request));
     else
-        find_origin(exchange, REUSE_ANY);
+        find_origin(exchange, ruling->tier == TIER_APPROVE ? REUSE_ONLY_HTTP2 : REUSE_ANY);
 }
 
 void exchange_start(struct visit *visit, struct http_stream *client, const struct http_piece *first)
@@ -407,21 +344,24 @@ void exchange_start(struct visit *visit, struct http_stream *client, const struc
         .retry.charge = {&visit->tenant->share},
         .upload = first->kind == HTTP_HEAD ? UPLOAD_RUNNING : UPLOAD_STOPPED,
     };
+    lookahead_init(&exchange->body, client, first->head, &visit->tenant->share);
     client->waker = (struct waker){exchange_advance, exchange};
     tie_make(&exchange->tie, &visit->tenant->ties, exchange_review, exchange);
     visit->exchanges++;
 
-    ruling_make(&exchange->ruling, visit, first);
+    struct ruling *ruling = &exchange->ruling;
+    ruling_make(ruling, visit, first);
     histogram_observe(&tally->proxy.rulings, clock_now() - exchange->began);
-    if (exchange->ruling.outcome.reason == REASON_ALLOWED && share_is_full(&visit->tenant->share))
-        exchange->ruling.outcome = outcome_denied(REASON_QUOTA_EXCEEDED, SHARE_FULL_DETAIL);
-    exchange->retry.is_harmless = !exchange->ruling.is_write && !first->head->has_body;
-    if (exchange->ruling.loan.foreign)
-        record_foreign_credential(exchange);
+    if ((ruling->outcome.reason == REASON_ALLOWED || ruling->awaits_inspection) &&
+        share_is_full(&visit->tenant->share)) {
+        ruling->outcome.rule = RULE_DEFAULT;
+        ruling_deny(ruling, REASON_QUOTA_EXCEEDED, SHARE_FULL_DETAIL);
+    }
+    exchange_record_foreign_credential(exchange);
 
     if (client_has_gone(exchange))
         exchange->aborted = true;
-    else
+    else if (exchange_screen(exchange))
         exchange_dispatch(exchange);
 
     exchange_advance(exchange);

@@ -20,27 +20,22 @@ static void cut(struct exchange *exchange, struct outcome denial)
     exchange_finish(exchange);
 }
 
-static void judge_again(struct exchange *exchange)
-{
-    ruling_release(&exchange->ruling);
-    ruling_make(&exchange->ruling, exchange->visit,
-                &(struct http_piece){HTTP_HEAD, exchange->request});
-}
-
 void exchange_review_unsent(void *context)
 {
     struct exchange *exchange = context;
     struct ruling *ruling = &exchange->ruling;
 
     borrowing_end(&exchange->borrowing);
-    judge_again(exchange);
+    exchange_judge_again(exchange);
     if (ruling->outcome.reason == REASON_QUARANTINED) {
         cut(exchange, ruling->outcome);
         return;
     }
 
-    if (ruling->outcome.reason == REASON_ALLOWED && exchange->reach &&
-        reach_has_identity(exchange->reach, &ruling->loan.identity)) {
+    if (!exchange_screen(exchange)) {
+        reach_free(MOVE(exchange->reach));
+    } else if (ruling->outcome.reason == REASON_ALLOWED && exchange->reach &&
+               reach_has_identity(exchange->reach, &ruling->loan.identity)) {
         reach_review(exchange->reach, ruling->entry);
     } else {
         reach_free(MOVE(exchange->reach));
@@ -59,6 +54,8 @@ static struct outcome judge_sent(const struct exchange *exchange, const struct a
 
     if (outcome.action == EVENT_DENIED)
         return outcome;
+    if (ruling->tier == TIER_APPROVE && !hold_is_approved(exchange->hold))
+        return (struct outcome){EVENT_DENIED, REASON_APPROVAL_UNAVAILABLE, outcome.rule};
 
     struct clearance flow = clearance_of_flow(tenant, &ruling->destination, address);
     if (flow.outcome.action == EVENT_DENIED)
@@ -76,7 +73,7 @@ static void review_sent(struct exchange *exchange)
     struct address address = ruling->outcome.address;
     bool was_lent = ruling->loan.lent;
 
-    judge_again(exchange);
+    exchange_judge_again(exchange);
     bool can_repeat = ruling->outcome.reason == REASON_ALLOWED && ruling->loan.lent == was_lent;
     struct outcome outcome = judge_sent(exchange, &address, was_lent ? entry->credential : NULL);
 
@@ -114,6 +111,7 @@ void exchange_review(void *context)
     }
 
     visit_judge_again(exchange->visit);
+    exchange_forget_inspection(exchange);
     if (exchange->forwarded)
         review_sent(exchange);
     else

@@ -1,10 +1,15 @@
-/* What exchange.c, which relays a request, shares with exchange_review.c, which judges it again. */
+/*
+ * What the parts of an exchange share: exchange_screen.c takes a request as far as its dial,
+ * exchange.c relays it, exchange_review.c judges it again, and exchange_record.c tells of it.
+ */
 #pragma once
 
 #include "proxy/borrower.h"
+#include "proxy/hold/hold.h"
 #include "proxy/reach.h"
 #include "proxy/retry.h"
 #include "proxy/ruling.h"
+#include "proxy/scrub/scrubber.h"
 
 enum upload {
     UPLOAD_RUNNING,
@@ -14,11 +19,19 @@ enum upload {
 
 struct exchange {
     struct visit *visit;
-    const struct http_head *request;
+    const struct http_head *request; /* the client's, or `pinned` */
     struct ruling ruling;
     uint64_t began;
     struct tie tie;
     struct borrowing borrowing;
+
+    bool is_waiting; /* for its body or for the desk */
+    struct lookahead body;
+    struct inspection inspection;
+    bool is_inspected;
+    bool is_open_ended; /* the inspector needed only the body's start */
+    struct hold *hold;  /* or NULL */
+    struct pinned_head pinned;
 
     struct http_stream *client;
     struct reach *reach;
@@ -30,8 +43,13 @@ struct exchange {
     uint64_t sent;   /* when it was last forwarded */
     bool forwarded;  /* an origin may have seen the request */
     uint64_t intent; /* the number of its EVENT_HTTP_INTENT, or 0 */
+    uint64_t number; /* in the events of one that is inspected or held; or 0 */
     bool recorded;
+    bool are_deeds_recorded;
+    bool is_foreign_recorded;
     bool is_refused;
+    int refusal_status;
+    bool answers_last; /* its refusal waits for the end of the upload */
 
     enum upload upload;
     int status; /* of the final response, once its head has gone to the client */
@@ -39,7 +57,26 @@ struct exchange {
     bool aborted;
 };
 
-/* Sends a request that has just been judged on its way, unless it must wait for its credential. */
+/* Completes a ruling that awaits its inspection, if enough of the body has been read. */
+void exchange_inspect(struct exchange *exchange);
+
+/* Before the policy that it points into goes. */
+void exchange_forget_inspection(struct exchange *exchange);
+
+/* Makes the ruling afresh. It keeps the inspection. */
+void exchange_judge_again(struct exchange *exchange);
+
+/*
+ * Call it with each ruling on a request that has not been sent, and whenever the client stirs while
+ * that is waiting. False while it waits; otherwise the ruling is final.
+ */
+bool exchange_screen(struct exchange *exchange);
+
+/* The client has gone, or the exchange is over: words the ruling for the record. */
+void exchange_abandon(struct exchange *exchange);
+
+/* Sends a request that has just been screened on its way, unless it must wait for its credential.
+ */
 void exchange_dispatch(struct exchange *exchange);
 
 /* The exchange's waker. It may free the exchange. */
@@ -47,6 +84,18 @@ void exchange_advance(void *context);
 
 /* Sends its event, unless that has been done. */
 void exchange_record(struct exchange *exchange);
+void exchange_record_held(struct exchange *exchange);
+
+/* Just before it leaves. False if it must be in the record first, and that has no room. */
+bool exchange_record_intent(struct exchange *exchange);
+
+/* If the ruling found one, and only once. */
+void exchange_record_foreign_credential(struct exchange *exchange);
+
+/* The scrubber's witness. */
+void exchange_record_echo(void *context, const struct scrub_finding *finding);
+
+struct outcome_subject exchange_subject(const struct exchange *exchange);
 
 /* Closes both streams and frees it. */
 void exchange_finish(struct exchange *exchange);

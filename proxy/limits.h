@@ -2,12 +2,15 @@
 #pragma once
 
 #include <stddef.h>
+#include <sys/time.h>
 
 #include "bpf/shared.h"
 #include "userspace/base/clock.h"
 
 struct proxy_limits {
     unsigned head_ms;         /* for a client's handshake, and then for each head that it begins */
+    unsigned body_ms;         /* for a body that a rule must read */
+    unsigned receipt_ms;      /* for the desk to take a petition */
     unsigned client_idle_ms;  /* between two requests */
     unsigned linger_ms;       /* for a client to close after the last response */
     unsigned connect_ms;      /* to an origin's last address, and for each TLS handshake */
@@ -27,6 +30,8 @@ struct proxy_limits {
 #define PROXY_DEFAULT_LIMITS \
     ((struct proxy_limits){ \
         .head_ms = 30 * MILLISECONDS_PER_SECOND, \
+        .body_ms = 60 * MILLISECONDS_PER_SECOND, \
+        .receipt_ms = 30 * MILLISECONDS_PER_SECOND, \
         .client_idle_ms = 300 * MILLISECONDS_PER_SECOND, \
         .linger_ms = 30 * MILLISECONDS_PER_SECOND, \
         .connect_ms = 15 * MILLISECONDS_PER_SECOND, \
@@ -40,3 +45,9 @@ struct proxy_limits {
         .udp_sessions = 1024, \
         .buffered_bytes = 64ul * 1024 * 1024, \
     })
+
+static inline struct timeval delay_of(uint64_t milliseconds)
+{
+    return (struct timeval){(time_t)(milliseconds / MILLISECONDS_PER_SECOND),
+                            (long)(milliseconds % MILLISECONDS_PER_SECOND) * 1000L};
+}

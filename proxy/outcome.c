@@ -1,19 +1,8 @@
 #include "proxy/outcome.h"
 
-#include <jansson.h>
-
-#include "proxy/http/answer.h"
-#include "proxy/http/grpc.h"
 #include "proxy/tie.h"
-#include "userspace/base/text.h"
 #include "userspace/policy/methods.h"
 #include "userspace/policy/words.h"
-
-#define SENTENCE_SIZE 8192
-#define PROBLEM_SIZE (64 * 1024)
-#define QUOTED_SIZE 256
-
-DEFINE_AUTO(json, json_t *, json_decref)
 
 const char *protocol_scheme(enum protocol protocol)
 {
@@ -52,21 +41,41 @@ struct slice outcome_method(const struct http_head *request)
     return request->wants_websocket ? SLICE(METHOD_WEBSOCKET) : request->method;
 }
 
-/* An HTTP/2 client that has put two hosts on one connection opens another after a 421. */
-int outcome_status(const struct outcome *outcome, const struct outcome_subject *subject)
+const struct judged_deed *outcome_deciding_deed(const struct inspection *inspection)
 {
-    bool is_misdirected = outcome->reason == REASON_HOST_MISMATCH && subject->request &&
-                          http_is_version_2(subject->request);
+    const struct judged_deed *deciding = NULL;
 
-    return is_misdirected ? HTTP_MISDIRECTED : reason_http_status(outcome->reason);
+    for (size_t i = 0; inspection && i < inspection->deed_count; i++) {
+        const struct judged_deed *deed = &inspection->deeds[i];
+
+        if (!deciding || deed->tier > deciding->tier ||
+            (deciding->is_housekeeping && !deed->is_housekeeping))
+            deciding = deed;
+    }
+    return deciding;
 }
 
-static void find_hint(const struct outcome *outcome, const struct outcome_subject *subject,
-                      struct buffer *hint)
+const char *approval_state_word(const struct petition_answer *approval)
+{
+    static const char *const words[ANSWER_KIND_COUNT] = {
+        [ANSWER_QUEUED] = "pending", [ANSWER_PENDING] = "pending", [ANSWER_APPROVED] = "approved",
+        [ANSWER_DENIED] = "denied",  [ANSWER_EXPIRED] = "expired", [ANSWER_USED] = "used",
+    };
+
+    return approval->is_by_grant ? "granted" : words[approval->kind] ?: "cancelled";
+}
+
+void outcome_hint(const struct outcome *outcome, const struct outcome_subject *subject,
+                  struct buffer *hint)
 {
     if ((outcome->action != EVENT_DENIED && outcome->reason != REASON_CLIENT_DISTRUSTS_CA) ||
         !subject->destination)
         return;
+
+    if (subject->inspection && subject->inspection->verdict.action == ACTION_DENY) {
+        buffer_append(hint, slice_head(buffer_slice(&subject->inspection->hint), hint->limit));
+        return;
+    }
 
     struct denial denial = {
         .reason = outcome->reason,
@@ -81,6 +90,25 @@ static void find_hint(const struct outcome *outcome, const struct outcome_subjec
     policy_hint(&denial, hint);
 }
 
+static void describe_inspection(const struct inspection *inspection, struct audit_event *event)
+{
+    const struct judged_deed *deed = outcome_deciding_deed(inspection);
+
+    event->text[EVENT_INSPECTOR] = slice_of(inspection->protocol);
+    event->text[EVENT_OPERATION_NAME] = slice_of(deed ? deed->text : NULL);
+    for (size_t i = 0; i < inspection->deed_count; i++)
+        event->facts.count += !inspection->deeds[i].is_housekeeping;
+}
+
+static void describe_approval(const struct petition_answer *approval, struct audit_event *event)
+{
+    event->facts.approval_expiry = approval->expires;
+    event->text[EVENT_APPROVAL_ID] = slice_of(approval->id);
+    event->text[EVENT_APPROVAL_STATE] = slice_of(approval_state_word(approval));
+    event->text[EVENT_APPROVAL_URL] = slice_of(approval->url);
+    event->text[EVENT_APPROVAL_DECIDER] = slice_of(approval->decided_by);
+}
+
 void outcome_describe(const struct outcome *outcome, const struct outcome_subject *subject,
                       struct audit_event *event, struct buffer *hint)
 {
@@ -91,7 +119,7 @@ void outcome_describe(const struct outcome *outcome, const struct outcome_subjec
     if (outcome->reason != REASON_INTERNAL_ADDRESS)
         event->facts.origin = outcome->address;
 
-    find_hint(outcome, subject, hint);
+    outcome_hint(outcome, subject, hint);
     event->text[EVENT_HINT] = buffer_slice(hint);
     event->text[EVENT_RULE] = slice_of(outcome->rule);
     event->text[EVENT_DETAIL] = slice_of(outcome->detail);
@@ -106,109 +134,8 @@ void outcome_describe(const struct outcome *outcome, const struct outcome_subjec
         event->text[EVENT_HTTP_VERSION] = request->version;
         event->text[EVENT_USER_AGENT] = http_fields_find(&request->fields, SLICE("user-agent"));
     }
-}
-
-static const char *advice_for(enum reason reason)
-{
-    switch (reason) {
-    case REASON_AMBIGUOUS_REQUEST:
-        return "Send it with a plain path and no override headers.";
-    case REASON_METHOD_REFUSED:
-        return "Send an ordinary request straight to the host, with no proxy settings.";
-    case REASON_UPGRADE_REFUSED:
-        return "Use plain requests or server-sent events instead, or ask the person who runs this "
-               "sandbox to allow it.";
-    case REASON_HOST_MISMATCH:
-        return "Open a connection to the host and port that the request names.";
-    case REASON_FOREIGN_CREDENTIAL:
-        return "Send it with the placeholder from the sandbox's environment instead.";
-    case REASON_MALFORMED_REQUEST:
-    case REASON_REQUEST_TOO_LARGE:
-    case REASON_REQUEST_TIMEOUT:
-    case REASON_UNSIGNABLE_REQUEST:
-        return "Correct the request and send it again.";
-    case REASON_QUOTA_EXCEEDED:
-        return "Close some connections or slow down, then try again.";
-    case REASON_CONTROL_API:
-        return "No policy can allow this.";
-    case REASON_CREDENTIAL_UNAVAILABLE:
-    case REASON_ORIGIN_UNTRUSTED:
-        return "Nothing was sent. Only the person who runs this sandbox can mend this.";
-    case REASON_RECORD_UNAVAILABLE:
-    case REASON_LOOKUP_FAILED:
-    case REASON_ORIGIN_UNREACHABLE:
-        return "Nothing was sent, so it is safe to try again later.";
-    case REASON_ORIGIN_FAILED:
-    case REASON_SECRET_ECHOED:
-    case REASON_RESPONSE_UNREADABLE:
-        return "The origin may have acted on it, so check before repeating a write.";
-    default:
-        return "Trying again will not help: do without it, or ask the person who runs this "
-               "sandbox to allow it.";
-    }
-}
-
-static void name_request(const struct outcome_subject *subject, struct buffer *out)
-{
-    const struct destination *destination = subject->destination;
-
-    if (!destination || !subject->request || subject->request->method.size == 0) {
-        buffer_append(out, SLICE("this request"));
-        return;
-    }
-
-    text_escape(out, slice_head(outcome_method(subject->request), QUOTED_SIZE));
-    buffer_append_byte(out, ' ');
-    text_escape(out, slice_head(http_target_path(subject->request->target), QUOTED_SIZE));
-    buffer_format(out, " to %s port %u", destination->host.text, destination->port);
-}
-
-static void write_sentence(const struct outcome *outcome, const struct outcome_subject *subject,
-                           struct buffer *out)
-{
-    buffer_format(out, "keyweir, which guards this sandbox, %s ",
-                  outcome->action == EVENT_DENIED ? "refused" : "could not complete");
-    name_request(subject, out);
-    buffer_format(out, ": %s", reason_phrase(outcome->reason));
-
-    if (outcome->detail) {
-        buffer_append(out, SLICE(" ("));
-        text_escape(out, slice_head(slice_of(outcome->detail), QUOTED_SIZE));
-        buffer_append_byte(out, ')');
-    }
-    buffer_format(out, ". %s", advice_for(outcome->reason));
-}
-
-struct http_stream *outcome_refusal(const struct outcome *outcome,
-                                    const struct outcome_subject *subject)
-{
-    AUTO_BUFFER struct buffer sentence = BUFFER(SENTENCE_SIZE);
-    AUTO_BUFFER struct buffer hint = BUFFER(OUTCOME_HINT_SIZE);
-    AUTO_BUFFER struct buffer escaped_hint = BUFFER(SENTENCE_SIZE);
-    AUTO_BUFFER struct buffer body = BUFFER(PROBLEM_SIZE);
-    int status = outcome_status(outcome, subject);
-
-    /* That hint would tell the sandbox an address inside the node's network. */
-    if (outcome->reason != REASON_INTERNAL_ADDRESS)
-        find_hint(outcome, subject, &hint);
-    text_escape(&escaped_hint, buffer_slice(&hint));
-    write_sentence(outcome, subject, &sentence);
-
-    if (subject->request && grpc_is_call(subject->request)) {
-        if (escaped_hint.size > 0)
-            buffer_format(&sentence, " To allow it: %s", escaped_hint.data);
-        return grpc_refusal(status, buffer_slice(&sentence));
-    }
-
-    AUTO(json)
-    json_t *problem = json_pack("{ss si ss ss ss ss*}", "title", http_status_phrase(status),
-                                "status", status, "reason", reason_word(outcome->reason), "rule",
-                                outcome->rule ? outcome->rule : RULE_DEFAULT, "detail",
-                                buffer_string(&sentence), "hint", escaped_hint.data);
-    AUTO_FREE char *text = problem ? json_dumps(problem, 0) : NULL;
-    if (!text)
-        return NULL;
-
-    buffer_format(&body, "%s\n", text);
-    return http_answer_take(status, "application/problem+json", &body);
+    if (subject->inspection)
+        describe_inspection(subject->inspection, event);
+    if (subject->approval)
+        describe_approval(subject->approval, event);
 }

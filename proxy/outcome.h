@@ -1,8 +1,9 @@
 /* How a connection or a request came out, for the record and for the sandbox. */
 #pragma once
 
-#include "proxy/http/head.h"
+#include "proxy/inspect/inspector.h"
 #include "userspace/ipc/audit_event.h"
+#include "userspace/ipc/petition.h"
 #include "userspace/policy/hint.h"
 
 /* The rule that allows keyweir.internal. */
@@ -16,12 +17,15 @@ struct outcome {
     const char *rule;       /* or NULL */
     const char *detail;     /* or NULL; it never quotes an origin */
     struct address address; /* that was dialled, or refused as internal; or zero */
+    uint32_t retry_after;   /* in seconds, or 0 */
 };
 
-/* `destination` and `request` are NULL where they are not known. */
+/* Each is NULL where it is not known, or there is none. */
 struct outcome_subject {
     const struct destination *destination;
     const struct http_head *request;
+    const struct inspection *inspection;
+    const struct petition_answer *approval;
 };
 
 struct outcome outcome_of_verdict(const struct verdict *verdict);
@@ -42,11 +46,14 @@ void outcome_describe(const struct outcome *outcome, const struct outcome_subjec
 /* The method as rules and events name it. */
 struct slice outcome_method(const struct http_head *request);
 
-/* The HTTP status of a refusal. */
-int outcome_status(const struct outcome *outcome, const struct outcome_subject *subject);
+/* The one whose rule gave the verdict. NULL if there is none, and for NULL. */
+const struct judged_deed *outcome_deciding_deed(const struct inspection *inspection);
 
-/* The response that tells the sandbox: problem+json, or a gRPC status. NULL without memory. */
-struct http_stream *outcome_refusal(const struct outcome *outcome,
-                                    const struct outcome_subject *subject);
+/* Appends what would allow it, if it was denied. */
+void outcome_hint(const struct outcome *outcome, const struct outcome_subject *subject,
+                  struct buffer *hint);
+
+/* pending, approved and so on, as events and refusals have it. */
+const char *approval_state_word(const struct petition_answer *approval);
 
 const char *protocol_scheme(enum protocol protocol);

@@ -5,6 +5,7 @@
 
 #include "proxy/borrower.h"
 #include "proxy/connection.h"
+#include "proxy/hold/petitioner.h"
 #include "proxy/listener.h"
 #include "proxy/relay/tcp.h"
 #include "proxy/relay/udp.h"
@@ -96,6 +97,10 @@ int proxy_new(struct event_base *base, const struct proxy_limits *limits, int *f
         .last_exchange = clock_now(),
     };
 
+    services->petitioner = petitioner_new(base);
+    if (!services->petitioner)
+        return diag_error(diag, -ENOMEM, "cannot start the proxy");
+
     services->routes = routes_open();
     if (!services->routes)
         return diag_errno(diag, "cannot ask the kernel for routes");
@@ -125,8 +130,7 @@ int proxy_new(struct event_base *base, const struct proxy_limits *limits, int *f
 int proxy_open(struct proxy *proxy, struct diag *diag)
 {
     struct proxy_services *services = &proxy->services;
-    struct timeval period = {services->limits.rest_ms / MILLISECONDS_PER_SECOND,
-                             services->limits.rest_ms % MILLISECONDS_PER_SECOND * 1000L};
+    struct timeval period = delay_of(services->limits.rest_ms);
 
     if (listener_open(proxy->listener) < 0 || hatch_open(services->hatch) < 0 ||
         dns_open(services->dns) < 0 || event_add(proxy->rest, &period) < 0)
@@ -176,6 +180,7 @@ void proxy_free(struct proxy *proxy)
     if (proxy->rest)
         event_free(proxy->rest);
     borrower_disconnect(services);
+    petitioner_free(services->petitioner);
     listener_free(proxy->listener);
     hatch_free(services->hatch);
     secret_free(services->upstream_login);

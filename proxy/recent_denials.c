@@ -49,6 +49,7 @@ static void describe_connection(json_t *object, const struct audit_event *event)
 
     set_text(object, "method", event->text[EVENT_METHOD], WORD_SIZE);
     set_text(object, "path", path_of(event->text[EVENT_TARGET]), NAME_SIZE);
+    set_text(object, "operation", event->text[EVENT_OPERATION_NAME], NAME_SIZE);
 }
 
 static const char *kind_word(enum event_kind kind)

@@ -3,6 +3,7 @@
 #include "proxy/recent_denials.h"
 #include "userspace/base/clock.h"
 #include "userspace/ipc/tally.h"
+#include "userspace/policy/rule.h"
 
 _Static_assert(RECENT_DENIALS_MAX_JSON_SIZE <= RECORDER_MAX_DENIALS_SIZE, "the list fits");
 
@@ -94,7 +95,7 @@ struct audit_event recorder_begin(enum event_kind kind, const struct peer *peer)
 static bool may_use_kept_room(const struct event_facts *facts)
 {
     return event_is_violation(facts) || facts->kind == EVENT_HTTP_INTENT || facts->exchange != 0 ||
-           event_is_finding(facts);
+           event_is_finding(facts) || facts->tier == TIER_REVIEW || facts->tier == TIER_APPROVE;
 }
 
 static bool deliver(struct recorder *recorder, const struct audit_event *event)

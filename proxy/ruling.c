@@ -9,9 +9,16 @@
 static bool deny(struct ruling *ruling, enum reason reason, const char *detail)
 {
     ruling->outcome = outcome_denied(reason, detail);
+    ruling->awaits_inspection = false;
     if (ruling->entry)
         ruling->outcome.rule = ruling->entry->id;
     return false;
+}
+
+void ruling_deny(struct ruling *ruling, enum reason reason, const char *detail)
+{
+    ruling->outcome = (struct outcome){EVENT_DENIED, reason, ruling->outcome.rule, detail};
+    ruling->awaits_inspection = false;
 }
 
 /* The origin is told the very name that was judged, and the port if the client spelt one out. */
@@ -90,6 +97,14 @@ static bool overrides_path(const struct http_fields *fields)
     return false;
 }
 
+static void take_verdict(struct ruling *ruling, const struct verdict *verdict)
+{
+    ruling->verdict = *verdict;
+    ruling->outcome = outcome_of_verdict(verdict);
+    ruling->tier = verdict->action == ACTION_ALLOW ? verdict_tier(verdict) : TIER_ALLOW;
+}
+
+/* True if it is allowed, or awaits its inspection. */
 static bool judge(struct ruling *ruling, const struct policy *policy,
                   const struct http_head *request)
 {
@@ -97,17 +112,19 @@ static bool judge(struct ruling *ruling, const struct policy *policy,
     bool has_all_overrides = find_overrides(&request->fields, &operation);
     struct verdict verdict = policy_judge(policy, &operation);
 
-    ruling->outcome = outcome_of_verdict(&verdict);
+    take_verdict(ruling, &verdict);
     ruling->entry = verdict.entry;
     ruling->is_write = operation_is_write(&operation) && !verdict.is_read_only;
-    if (verdict.action != ACTION_ALLOW)
+    ruling->awaits_inspection = verdict.list != NULL;
+    if (verdict.action != ACTION_ALLOW && !ruling->awaits_inspection)
         return false;
 
-    if (verdict_tier(&verdict) != TIER_ALLOW)
-        return deny(ruling, REASON_APPROVAL_UNAVAILABLE, NULL);
+    if (ruling->awaits_inspection && request->wants_websocket)
+        return deny(ruling, REASON_UNREADABLE_REQUEST,
+                    "a WebSocket's messages cannot be inspected");
     if (!has_all_overrides)
         return deny(ruling, REASON_AMBIGUOUS_REQUEST, "too many headers override the method");
-    if ((verdict.entry->has_http_rules || verdict.entry->mirror) &&
+    if ((verdict.entry->has_http_rules || verdict.entry->list_count > 0 || verdict.entry->mirror) &&
         overrides_path(&request->fields))
         return deny(ruling, REASON_AMBIGUOUS_REQUEST, "a header overrides the path");
     if (slice_equal_nocase(request->method, SLICE(METHOD_WEBSOCKET)))
@@ -164,6 +181,17 @@ static void lend(struct ruling *ruling, const struct tenant *tenant)
     ruling->outgoing.holds_secret = loan->lent;
 }
 
+static void prepare(struct ruling *ruling, const struct tenant *tenant,
+                    const struct http_head *request)
+{
+    ruling->outgoing = *request;
+    ruling->outgoing.authority = slice_of(ruling->authority);
+    if (ruling->entry->mirror && !send_to_mirror(ruling, ruling->entry->mirror))
+        return;
+    if (ruling->entry->credential)
+        lend(ruling, tenant);
+}
+
 void ruling_make(struct ruling *ruling, struct visit *visit, const struct http_piece *first)
 {
     const struct http_head *request = first->head;
@@ -181,15 +209,21 @@ void ruling_make(struct ruling *ruling, struct visit *visit, const struct http_p
         ruling->outcome = (struct outcome){EVENT_ALLOWED, REASON_ALLOWED, RULE_INTERNAL};
         return;
     }
-    if (!judge(ruling, visit->tenant->policy, request))
-        return;
+    if (judge(ruling, visit->tenant->policy, request) && !ruling->awaits_inspection)
+        prepare(ruling, visit->tenant, request);
+}
 
-    ruling->outgoing = *request;
-    ruling->outgoing.authority = slice_of(ruling->authority);
-    if (ruling->entry->mirror && !send_to_mirror(ruling, ruling->entry->mirror))
-        return;
-    if (ruling->entry->credential)
-        lend(ruling, visit->tenant);
+void ruling_conclude(struct ruling *ruling, const struct tenant *tenant,
+                     const struct http_head *request, const struct inspection *inspection)
+{
+    take_verdict(ruling, &inspection->verdict);
+    ruling->awaits_inspection = false;
+    ruling->is_write = !inspection->verdict.is_read_only;
+
+    if (inspection->verdict.action == ACTION_ALLOW)
+        prepare(ruling, tenant, request);
+    else
+        ruling->outcome.detail = inspection->detail;
 }
 
 void ruling_release(struct ruling *ruling)

@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "proxy/http/stream.h"
+#include "proxy/inspect/inspector.h"
 #include "proxy/visit.h"
 
 struct ruling {
@@ -11,6 +11,9 @@ struct ruling {
     bool has_destination;
     bool is_internal;
     bool is_write;
+    bool awaits_inspection; /* it is denied until ruling_conclude() */
+    struct verdict verdict; /* the policy's, if it was asked */
+    enum tier tier;         /* of a verdict that lets it pass; else TIER_ALLOW */
 
     /* These are set for a request that is allowed to go to an origin. */
     const struct egress_entry *entry;
@@ -22,6 +25,13 @@ struct ruling {
 
 /* `first` is a request's head or its failure. The first request on a plain connection names it. */
 void ruling_make(struct ruling *ruling, struct visit *visit, const struct http_piece *first);
+
+/* The rest of a ruling that awaits this inspection. */
+void ruling_conclude(struct ruling *ruling, const struct tenant *tenant,
+                     const struct http_head *request, const struct inspection *inspection);
+
+/* Denies it after all, in the name of the rule that it has met so far. */
+void ruling_deny(struct ruling *ruling, enum reason reason, const char *detail);
 
 /* Wipes the credential, after which `outgoing` is not to be used. */
 void ruling_release(struct ruling *ruling);

@@ -18,6 +18,7 @@ struct proxy_services {
     struct tls *tls;
     struct hatch *hatch;
     struct event *keeper; /* reads the channel to it; NULL until there is one */
+    struct petitioner *petitioner;
     struct commons commons;
     struct outlet outlet;
     uint16_t api_port;     /* or 0 */

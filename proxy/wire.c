@@ -135,8 +135,7 @@ void wire_hold(struct wire *wire, size_t bytes)
 
 void wire_set_deadline(struct wire *wire, unsigned milliseconds)
 {
-    struct timeval delay = {milliseconds / MILLISECONDS_PER_SECOND,
-                            milliseconds % MILLISECONDS_PER_SECOND * 1000L};
+    struct timeval delay = delay_of(milliseconds);
 
     wire->expired = false;
     evtimer_add(wire->deadline, &delay);

@@ -1,14 +1,16 @@
 #include "proxy/http/answer.h"
 
+#include <stdio.h>
 #include <time.h>
 
-#define ANSWER_MAX_FIELDS 5
+#define ANSWER_MAX_FIELDS 6
 
 struct answer {
     struct http_stream stream;
     struct http_head head;
     struct http_field fields[ANSWER_MAX_FIELDS];
     char date[sizeof("Thu, 01 Jan 1970 00:00:00 GMT")];
+    char retry_after[sizeof("4294967295")];
     bool head_read;
     struct slice unread;
     char *owned;
@@ -111,6 +113,17 @@ struct http_stream *http_answer_charge(struct http_stream *stream, struct share 
     if (answer) {
         answer->charge.share = share;
         charge_set(&answer->charge, answer->owned_size);
+    }
+    return stream;
+}
+
+struct http_stream *http_answer_retry_after(struct http_stream *stream, uint32_t seconds)
+{
+    struct answer *answer = (struct answer *)stream;
+
+    if (answer && seconds > 0) {
+        snprintf(answer->retry_after, sizeof(answer->retry_after), "%u", seconds);
+        add_field(answer, "Retry-After", answer->retry_after);
     }
     return stream;
 }

@@ -142,6 +142,7 @@ static int server_flush(struct http_stream *stream)
     /* A reset shows only to a reader. An end of input is a half-close: that client still waits. */
     if (server->reader.state == H1_COMPLETE)
         wire_fill(server->wire);
+    stream->has_hung_up = server->wire->ended;
     if (server->response.is_tunnel && server->response.ended)
         return h1_end_tunnel(server->wire, &server->response.is_shut);
     return wire_flush(server->wire);

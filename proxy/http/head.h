@@ -11,6 +11,7 @@
 #define HTTP_NO_LENGTH (-1)
 
 enum http_status {
+    HTTP_CONTINUE = 100,
     HTTP_SWITCHING_PROTOCOLS = 101,
     HTTP_OK = 200,
     HTTP_NO_CONTENT = 204,

@@ -62,4 +62,5 @@ struct http_stream {
     struct waker waker; /* set by the stream's user; never called from within the calls above */
     bool is_cut;        /* set by the user before close(): reset it now, and drop what is unsent */
     bool may_decline;   /* its failure can be `declined` */
+    bool has_hung_up;   /* set by flush(): the client has closed its side, and may have gone */
 };

@@ -59,8 +59,7 @@ static void on_activity(evutil_socket_t fd, short what, void *context)
 static int restart_idle_time(struct udp_relay *relay)
 {
     unsigned milliseconds = relay->tenant->services->limits.udp_idle_ms;
-    struct timeval delay = {milliseconds / MILLISECONDS_PER_SECOND,
-                            milliseconds % MILLISECONDS_PER_SECOND * 1000L};
+    struct timeval delay = delay_of(milliseconds);
 
     return event_add(relay->activity, &delay);
 }

@@ -381,11 +381,9 @@ static void hide_private_keys(struct scan *scan)
     }
 }
 
-void redact(struct buffer *out, struct slice text, enum redact_syntax syntax)
+void redact_mark(struct slice text, enum redact_syntax syntax, bool *hidden)
 {
-    bool hidden[REDACT_MAX_SIZE];
-    struct scan scan = {
-        .text = slice_head(text, REDACT_MAX_SIZE), .syntax = syntax, .hidden = hidden};
+    struct scan scan = {.text = text, .syntax = syntax, .hidden = hidden};
 
     scan.query = skip_until(&scan, 0, "?");
     memset(hidden, 0, scan.text.size);
@@ -397,7 +395,14 @@ void redact(struct buffer *out, struct slice text, enum redact_syntax syntax)
         hide_logins(&scan);
     if (syntax == REDACT_ARGV)
         hide_password_options(&scan);
+}
 
+void redact(struct buffer *out, struct slice text, enum redact_syntax syntax)
+{
+    bool hidden[REDACT_MAX_SIZE];
+    const struct scan scan = {.text = slice_head(text, REDACT_MAX_SIZE)};
+
+    redact_mark(scan.text, syntax, hidden);
     for (struct span run = {0, 0}; run.start < scan.text.size; run.start = run.end) {
         while (run.end < scan.text.size && hidden[run.end] == hidden[run.start])
             run.end++;

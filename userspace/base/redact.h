@@ -20,3 +20,6 @@ enum redact_syntax {
 
 /* Appends the first REDACT_MAX_SIZE bytes of `text`, with REDACTED for each secret. */
 void redact(struct buffer *out, struct slice text, enum redact_syntax syntax);
+
+/* For a text of any size: says of each byte, in `hidden`, whether it is part of a secret. */
+void redact_mark(struct slice text, enum redact_syntax syntax, bool *hidden);

@@ -40,7 +40,7 @@ size_t text_decode(struct slice text, uint32_t *code_point)
     return size;
 }
 
-static bool steers_terminal(uint32_t code_point)
+bool text_steers_terminal(uint32_t code_point)
 {
     bool control = code_point < 0x20 || (code_point >= 0x7f && code_point <= 0x9f);
     bool direction = code_point == 0x061c || code_point == 0x200e || code_point == 0x200f ||
@@ -56,7 +56,7 @@ void text_escape(struct buffer *out, struct slice text)
         uint32_t code_point = 0;
         size_t size = text_decode(text, &code_point);
 
-        if (size == 0 || steers_terminal(code_point)) {
+        if (size == 0 || text_steers_terminal(code_point)) {
             size = 1;
             buffer_format(out, "\\x%02x", (unsigned char)text.data[0]);
         } else {

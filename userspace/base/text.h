@@ -6,6 +6,9 @@
 /* The length of the valid UTF-8 character that starts `text`, or 0. */
 size_t text_decode(struct slice text, uint32_t *code_point);
 
+/* Is it a control character or a direction mark? */
+bool text_steers_terminal(uint32_t code_point);
+
 /* Appends `text` with control characters, direction marks and invalid bytes written as \xNN. */
 void text_escape(struct buffer *out, struct slice text);
 

@@ -55,6 +55,7 @@ static void add_request(struct buffer *line, const struct audit_event *event)
     buffer_append(line, plain ? SLICE(" http://") : SLICE(" https://"));
     add_endpoint(line, event, plain ? http_port : https_port);
     add_text(line, "", path);
+    add_text(line, " for ", event->text[EVENT_OPERATION_NAME]);
 }
 
 static void add_packet(struct buffer *line, const struct audit_event *event)
