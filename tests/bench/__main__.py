@@ -8,6 +8,7 @@ from pathlib import Path
 
 from tests.bench.attach import measure_attach
 from tests.bench.recovery import measure_recovery
+from tests.bench.scrape import measure_scrape
 from tests.bench.start_up import measure_start_up
 from tests.bench.transfer import measure_download, measure_events
 from tests.lab import Lab, missing_prerequisite
@@ -18,6 +19,7 @@ PARTS = {
     "events": measure_events,
     "attach": measure_attach,
     "recovery": measure_recovery,
+    "scrape": measure_scrape,
 }
 
 
