@@ -78,12 +78,12 @@ def test_every_operation_works_for_exactly_its_scopes(lab):
         if operation.name == "quarantine":
             agent.lift("box")
 
-    anyone = {"health", "openapi"}
+    anyone = {"health", "openapi", "caller"}
     seeing = anyone | {"list", "show", "ca", "bundle", "truststore", "env", "policy"}
     assert admitted == {
         "admin": {operation.name for operation in OPERATIONS},
         "sandboxes": seeing | {"attach", "update", "quarantine", "lift", "detach"},
-        "read": seeing | {"audit_key", "events"},
+        "read": seeing | {"audit_key", "events", "story"},
         "approve": anyone,
     }
     assert agent.api.get("/v1/openapi.json").json == SPECIFICATION

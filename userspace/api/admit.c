@@ -1,22 +1,31 @@
+#include "userspace/api/console.h"
 #include "userspace/api/request.h"
 #include "userspace/api/seats.h"
 #include "userspace/api/target.h"
 
-static enum api_problem check_caller(struct api_request *request, struct diag *diag)
+static enum api_problem check_peer(struct api_request *request, struct diag *diag)
 {
     struct api_connection *connection = request->connection;
-    struct api_site *site = connection->site;
     struct api_peer *peer = &connection->peer;
-    struct api_caller *caller = &request->caller;
 
     /* The peer may have become a sandbox since it connected. */
-    const char *refusal = api_peer_identify(site->registry, connection->wire->fd, peer);
+    const char *refusal = api_peer_identify(connection->site->registry, connection->wire->fd, peer);
     if (refusal)
         return diag_fail(diag, API_SANDBOX_REFUSED, "%s", refusal);
 
+    return api_caller_check_host(request->head, !peer->is_unix && !connection->wire->tls, diag);
+}
+
+static enum api_problem check_caller(struct api_request *request, struct diag *diag)
+{
+    struct api_connection *connection = request->connection;
+    struct api_peer *peer = &connection->peer;
+    struct api_caller *caller = &request->caller;
+
     enum api_problem problem =
-        api_caller_check_browser(request->head, !peer->is_unix && !connection->wire->tls, diag)
-            ?: api_caller_identify(site->config, peer, request->head, caller, diag);
+        check_peer(request, diag)
+            ?: api_caller_check_browser(request->head, peer, diag)
+            ?: api_caller_identify(connection->site->config, peer, request->head, caller, diag);
     if (problem)
         return problem;
 
@@ -59,7 +68,7 @@ static enum api_problem check_body(const struct api_request *request, struct dia
 
 static enum api_problem check_stream(const struct api_request *request, struct diag *diag)
 {
-    if (request->route->handle != api_events)
+    if (request->route->handle != api_events && request->route->handle != api_story)
         return API_NO_PROBLEM;
 
     if (slice_equal(request->head->version, SLICE("1.0")))
@@ -78,8 +87,14 @@ enum api_problem api_request_admit(struct api_request *request, struct diag *dia
     struct slice path;
     struct diag bad_reference;
 
-    /* The record names what a refused caller asked for, but that caller learns nothing of it. */
     slice_cut(&query, '?', &path);
+    if (request->connection->door == API_DOOR_TCP &&
+        console_claims(request->head->method, path, &request->task)) {
+        request->route = &console_route;
+        return check_peer(request, diag) ?: check_body(request, diag);
+    }
+
+    /* The record names what a refused caller asked for, but that caller learns nothing of it. */
     const struct api_route *route = api_route_find(request->head->method, path, &reference);
     bool is_bad = route && reference.size > 0 &&
                   api_target_read_reference(reference, &request->task, &bad_reference) < 0;

@@ -22,13 +22,27 @@ static bool names_loopback(struct slice authority)
                            : slice_equal(hostname_slice(&host), SLICE("localhost"));
 }
 
-enum api_problem api_caller_check_browser(const struct http_head *head, bool is_plain_tcp,
+enum api_problem api_caller_check_browser(const struct http_head *head, const struct api_peer *peer,
                                           struct diag *diag)
 {
-    if (count_fields(head, SLICE("origin")) + count_fields(head, SLICE("sec-fetch-site")) > 0)
-        return diag_fail(diag, API_BROWSER_REFUSED,
-                         "the request has Origin or Sec-Fetch-Site, so it is a browser's");
+    const struct slice site = SLICE("sec-fetch-site");
 
+    if (count_fields(head, SLICE("origin")) + count_fields(head, site) == 0)
+        return API_NO_PROBLEM;
+
+    /* No script can set this field. On a forwarded Unix socket a browser would be root. */
+    if (!peer->is_unix && count_fields(head, site) == 1 &&
+        slice_equal(http_fields_find(&head->fields, site), SLICE("same-origin")))
+        return API_NO_PROBLEM;
+
+    return diag_fail(diag, API_BROWSER_REFUSED,
+                     "the request has Origin or Sec-Fetch-Site, so it is a browser's, and it is "
+                     "not the console's");
+}
+
+enum api_problem api_caller_check_host(const struct http_head *head, bool is_plain_tcp,
+                                       struct diag *diag)
+{
     /* A page can point its own name at loopback. Under TLS the certificate stops that. */
     if (is_plain_tcp && !names_loopback(head->authority))
         return diag_fail(diag, API_BROWSER_REFUSED,

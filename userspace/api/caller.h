@@ -14,9 +14,13 @@ struct api_caller {
     struct token_digest digest; /* of its token, unless it is root */
 };
 
-/* Refuses what a web page can make a browser send. `is_plain_tcp`: neither Unix nor TLS. */
-enum api_problem api_caller_check_browser(const struct http_head *head, bool is_plain_tcp,
+/* Refuses a call that a browser makes, unless it is for the console that this address serves. */
+enum api_problem api_caller_check_browser(const struct http_head *head, const struct api_peer *peer,
                                           struct diag *diag);
+
+/* Refuses a name that a web page could have pointed here. `is_plain_tcp`: neither Unix nor TLS. */
+enum api_problem api_caller_check_host(const struct http_head *head, bool is_plain_tcp,
+                                       struct diag *diag);
 
 enum api_problem api_caller_identify(const struct config *config, const struct api_peer *peer,
                                      const struct http_head *head, struct api_caller *caller,

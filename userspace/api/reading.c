@@ -3,6 +3,7 @@
 
 #include "userspace/api/problem.h"
 #include "userspace/api/task.h"
+#include "userspace/api/teller.h"
 #include "userspace/base/trust_store.h"
 
 #define PEM_TYPE "application/x-pem-file"
@@ -29,6 +30,24 @@ int api_health(struct api_task *task, struct diag *diag)
     if (!slice_equal(slice_of(json_string_value(json_object_get(health, "status"))), SLICE("ok")))
         task->status = api_problem_status(API_UNAVAILABLE);
     api_reply_json(task, health);
+    return 0;
+}
+
+int api_show_caller(struct api_task *task, struct diag *diag)
+{
+    const struct token *token = task->token;
+    json_t *scopes = json_array();
+    json_t *groups = json_array();
+
+    for (enum scope scope = 0; scope < SCOPE_COUNT; scope++) {
+        if (token ? token->scopes & SCOPE_BIT(scope) : scope == SCOPE_ADMIN)
+            json_array_append_new(scopes, json_string(scope_words[scope]));
+    }
+    for (size_t i = 0; token && i < token->group_count; i++)
+        json_array_append_new(groups, json_string(token->groups[i]));
+
+    api_reply_json(task, json_pack("{s:s, s:o, s:o}", "name", task->author.name, "scopes", scopes,
+                                   "groups", groups));
     return 0;
 }
 
@@ -110,4 +129,12 @@ int api_events(struct api_task *task, struct diag *diag)
     task->content_type = "application/x-ndjson";
     task->events = MOVE_FD(ours);
     return 0;
+}
+
+int api_story(struct api_task *task, struct diag *diag)
+{
+    int err = api_events(task, diag) ?: teller_start(&task->events, &task->teller, diag);
+
+    task->content_type = API_JSON_TYPE;
+    return err;
 }

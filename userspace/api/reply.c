@@ -1,9 +1,10 @@
 #include <time.h>
 
 #include "proxy/http/answer.h"
+#include "userspace/api/console.h"
 #include "userspace/api/request.h"
 
-#define REPLY_MAX_FIELDS 6
+#define REPLY_MAX_FIELDS (6 + CONSOLE_FIELD_COUNT)
 
 static void add_field(struct http_head *head, const char *name, const char *value)
 {
@@ -32,7 +33,12 @@ void api_request_write_head(struct api_request *request, enum api_problem proble
     add_field(&head, "Cache-Control", "no-store");
     add_field(&head, "X-Content-Type-Options", "nosniff");
 
-    if (problem == API_UNAUTHENTICATED) {
+    for (size_t i = 0; request->route == &console_route && i < CONSOLE_FIELD_COUNT; i++)
+        fields[head.fields.count++] = console_fields[i];
+
+    if (task->location) {
+        add_field(&head, "Location", task->location);
+    } else if (problem == API_UNAUTHENTICATED) {
         add_field(&head, "WWW-Authenticate", "Bearer");
     } else if (problem == API_BUSY || problem == API_UNAVAILABLE) {
         add_field(&head, "Retry-After", "1");

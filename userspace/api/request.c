@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "userspace/api/console.h"
+#include "userspace/api/teller.h"
 #include "userspace/base/clock.h"
 #include "userspace/ipc/tally.h"
 
@@ -23,6 +25,7 @@ static void request_free(struct api_request *request)
 
     api_relay_close(&request->relay);
     fd_close(&request->task.events);
+    teller_stop(&request->task.teller);
     buffer_free(&request->task.text);
     forget_body(request);
     free(request);
@@ -67,7 +70,9 @@ static void answer(struct api_request *request, enum api_problem problem, const 
     connection->is_streaming = task->events >= 0;
     request->phase = connection->is_streaming ? API_RELAYING : API_SENDING;
     request->unsent = buffer_slice(&task->text);
-    if (connection->is_streaming)
+    if (task->teller)
+        wire_set_deadline(connection->wire, TELLER_PATIENCE_MS);
+    else if (connection->is_streaming)
         wire_clear_deadline(connection->wire);
     else
         wire_set_deadline(connection->wire, API_PATIENCE_MS);
@@ -94,7 +99,12 @@ static enum api_problem handle(struct api_request *request, struct diag *diag)
     const struct api_site *site = request->connection->site;
     struct api_task *task = &request->task;
 
+    if (request->route == &console_route)
+        return api_problem_of_error(call_handler(request, diag));
+
     /* A reload may have come between the head and the end of the body. */
+    task->token =
+        request->caller.is_root ? NULL : config_find_token(site->config, &request->caller.digest);
     enum api_problem problem =
         api_caller_authorize(site->config, &request->caller, request->route, diag)
             ?: api_problem_of_error(call_handler(request, diag));

@@ -30,6 +30,7 @@ static const struct api_field quarantine_fields[] = {{"kill", API_FLAG}, {0}};
 static const struct api_route routes[] = {
     {"GET", "/v1/health", "health", ANYONE, api_health},
     {"GET", "/v1/openapi.json", "openapi", ANYONE, api_openapi},
+    {"GET", "/v1/caller", "caller", ANYONE, api_show_caller},
     {"GET", "/v1/sandboxes", "list", MANAGERS | READERS, api_list, NULL, API_PARAMETER_ALL},
     {"GET", "/v1/sandboxes/*", "show", MANAGERS | READERS, api_show},
     {"PUT", "/v1/sandboxes/*", "attach", MANAGERS, api_attach, attach_fields},
@@ -43,6 +44,7 @@ static const struct api_route routes[] = {
     {"GET", "/v1/sandboxes/*/truststore", "truststore", MANAGERS | READERS, api_trust_store},
     {"GET", "/v1/sandboxes/*/env", "env", MANAGERS | READERS, api_environment},
     {"GET", "/v1/sandboxes/*/policy", "policy", MANAGERS | READERS, api_policy},
+    {"GET", "/v1/sandboxes/*/story", "story", READERS, api_story},
     {"GET", "/v1/audit/key", "audit_key", READERS, api_audit_key},
     {"GET", "/v1/events", "events", READERS, api_events, NULL,
      API_PARAMETER_SANDBOX | API_PARAMETER_FOLLOW},

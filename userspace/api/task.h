@@ -10,6 +10,7 @@
 struct api_task {
     struct registry *registry;
     struct author author;
+    const struct token *token;             /* the caller's, while the handler runs; NULL for root */
     char reference[API_MAX_REFERENCE + 1]; /* from the path or `?sandbox=`; empty for none */
     bool follow;
     bool release;
@@ -19,8 +20,10 @@ struct api_task {
     /* The reply, which starts as 200 with JSON. */
     int status;
     const char *content_type;
+    const char *location; /* of a redirect */
     struct buffer text;
-    int events; /* in place of the text: a socket to relay, or -1 */
+    int events;   /* in place of the text: a socket to relay, or -1 */
+    pid_t teller; /* who writes to that socket, if it is not the exporter */
 };
 
 /* A handler fails with one of the registry's errors. */
@@ -42,6 +45,8 @@ api_handler api_environment;
 api_handler api_policy;
 api_handler api_audit_key;
 api_handler api_events;
+api_handler api_story;
+api_handler api_show_caller;
 
 /* Takes the reference to `value`, which is NULL for lack of memory. */
 void api_reply_json(struct api_task *task, json_t *value);

@@ -9,14 +9,28 @@
 
 #define ASSETS(X) \
     X(base, css) \
+    X(console, css) \
     X(story, css) \
+    X(index, html) \
+    X(api, js) \
+    X(approval, js) \
     X(coverage, js) \
+    X(decide, js) \
+    X(desk, js) \
     X(dom, js) \
+    X(events, js) \
+    X(grants, js) \
+    X(main, js) \
     X(page, js) \
+    X(parts, js) \
+    X(queue, js) \
+    X(sandboxes, js) \
+    X(session, js) \
     X(story, js) \
     X(timeline, js) \
     X(tree, js) \
-    X(words, js)
+    X(words, js) \
+    X(icon, svg)
 
 #define EMBED(stem, extension) \
     __asm__(".pushsection .rodata\n" \

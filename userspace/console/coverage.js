@@ -33,10 +33,14 @@ export function coverageTable({ limits, ...areas }) {
       "tr",
       {},
       make("th", { scope: "row" }, name),
-      cells(levelPill(area), area.mechanism !== "none" && area.mechanism, [
-        area.waived && make("div", "warn", `Waived: ${area.waived}`),
-        make("span", "faint", area.excludes),
-      ]),
+      cells(
+        levelPill(area),
+        area.mechanism !== "none" && make("div", "mechanism", area.mechanism),
+        [
+          area.waived && make("div", "warn", `Waived: ${area.waived}`),
+          make("span", "faint", area.excludes),
+        ],
+      ),
     ),
   );
   return table("Coverage", ["Area", "Level", "By", "Not covered"], make("tbody", {}, rows));

@@ -141,7 +141,7 @@ function topicCard(story, { key, title, tone }, jump) {
     lines.length > 0 &&
     make(
       "section",
-      `card topic topic-${key} edge-${tone}`,
+      `card topic topic-${key}`,
       make("h2", tone, title),
       make("ul", {}, lines.slice(0, LINES_AT_FIRST).map(item)),
       rest.length > 0 && more,

@@ -58,7 +58,9 @@ export function sentence(step) {
   const isProse = !step.verb;
 
   return [
-    step.verb && make("span", "verb", step.kind === "credential" ? `${step.verb} to` : step.verb),
+    step.kind === "credential"
+      ? make("span", "verb", "used ", pill(step.verb ?? "", "info"), " at")
+      : step.verb && make("span", "verb", step.verb),
     make(isProse ? "span" : "code", "subject", step.subject, step.examples && "…"),
     step.outcome && make("span", "outcome", step.outcome),
     step.credential && pill(`lent ${step.credential}`, "info"),

@@ -85,8 +85,8 @@ static void put_line(const struct pen *pen, const json_t *line)
     struct slice verb = member_text(line, "verb");
     bool is_loan = says(line, "kind", "credential");
 
-    put(pen, is_loan ? CYAN : NULL, "", verb);
-    put(pen, NULL, is_loan ? " to " : verb.size > 0 ? " " : "", member_text(line, "subject"));
+    put(pen, is_loan ? CYAN : NULL, is_loan ? "used " : "", verb);
+    put(pen, NULL, is_loan ? " at " : verb.size > 0 ? " " : "", member_text(line, "subject"));
     if (member_at(line, "examples"))
         put(pen, NULL, "", says(line, "kind", "file") ? SLICE("…") : SLICE(" …"));
     put(pen, FAINT, " — ", member_text(line, "outcome"));
