@@ -8,7 +8,7 @@
 static int read_setup(const struct message *call, struct buffer *policy, struct tenant_setup *setup,
                       struct diag *diag)
 {
-    int err = call->fd_count == 1 ? fd_read_all(call->fds[0], policy) : -EBADF;
+    int err = call->fd_count > 0 ? fd_read_all(call->fds[0], policy) : -EBADF;
     if (err < 0)
         return diag_error(diag, err, "the proxy cannot read the policy");
 
@@ -19,6 +19,7 @@ static int read_setup(const struct message *call, struct buffer *policy, struct 
         .ca_certificate = call->parts[PROXY_ADD_CA_CERTIFICATE],
         .ca_key = call->parts[PROXY_ADD_CA_KEY],
         .environment = call->parts[PROXY_ADD_ENVIRONMENT],
+        .meters = call->fd_count > 1 ? &call->fds[1] : NULL,
     };
     return 0;
 }

@@ -1,5 +1,6 @@
 #include "proxy/exchange.h"
 
+#include "proxy/budget.h"
 #include "proxy/exchange_state.h"
 #include "proxy/internal.h"
 #include "proxy/redirect.h"
@@ -145,6 +146,27 @@ static void on_request_failure(struct exchange *exchange, const struct http_piec
         fail(exchange, failure->reason, failure->detail);
 }
 
+/* False if the piece is over the host's `upload`. The origin then sees an abort. */
+static bool afford(struct exchange *exchange, const struct http_piece *piece)
+{
+    struct outcome denial;
+
+    if (!exchange->origin_is_real || budget_spend_upload(exchange->visit->tenant->meters,
+                                                         exchange->ruling.entry, piece, &denial))
+        return true;
+
+    exchange->upload = UPLOAD_STOPPED;
+    if (exchange->status != 0) {
+        exchange_cut(exchange, denial);
+        exchange->aborted = true;
+    } else {
+        denial.detail = "it was broken off, and the origin has had its beginning";
+        exchange->ruling.outcome = denial;
+        refuse(exchange);
+    }
+    return false;
+}
+
 static void relay_request(struct exchange *exchange)
 {
     struct http_stream *origin = exchange->origin;
@@ -162,6 +184,8 @@ static void relay_request(struct exchange *exchange)
             return;
         }
 
+        if (!afford(exchange, &piece))
+            return;
         if (piece.kind == HTTP_END)
             exchange->upload = UPLOAD_ENDED;
         if (piece.kind == HTTP_END && exchange->origin_is_real &&

@@ -4,7 +4,7 @@
 #include "userspace/base/clock.h"
 
 /* A request that is in the record as allowed gets a second event. */
-static void cut(struct exchange *exchange, struct outcome denial)
+void exchange_cut(struct exchange *exchange, struct outcome denial)
 {
     if (exchange->recorded) {
         exchange->began = clock_now();
@@ -17,6 +17,11 @@ static void cut(struct exchange *exchange, struct outcome denial)
     exchange->client->is_cut = true;
     if (exchange->origin)
         exchange->origin->is_cut = true;
+}
+
+static void cut(struct exchange *exchange, struct outcome denial)
+{
+    exchange_cut(exchange, denial);
     exchange_finish(exchange);
 }
 

@@ -2,6 +2,7 @@
  * What comes between a request's head and its dial: the body that a rule must read, the inspector,
  * and the desk. Each wait ends in a fresh ruling, so nothing is lent on the strength of an old one.
  */
+#include "proxy/budget.h"
 #include "proxy/exchange_state.h"
 #include "userspace/base/clock.h"
 
@@ -211,6 +212,25 @@ static bool could_go(const struct outcome *outcome)
            (outcome->reason == REASON_CREDENTIAL_UNAVAILABLE && !outcome->detail);
 }
 
+/* Denies a request for which the rates have no room. It is counted once, however often judged. */
+static bool meet_budget(struct exchange *exchange, bool spends)
+{
+    struct meter_book *book = exchange->visit->tenant->meters;
+    struct ruling *ruling = &exchange->ruling;
+    struct outcome refusal;
+
+    if (exchange->is_counted ||
+        budget_admit(book, &ruling->verdict, exchange->request, spends, &refusal)) {
+        exchange->is_counted |= spends;
+        return true;
+    }
+
+    ruling_deny(ruling, refusal.reason, refusal.detail);
+    ruling->outcome.rule = refusal.rule;
+    ruling->outcome.retry_after = refusal.retry_after;
+    return false;
+}
+
 static bool pass_checks(struct exchange *exchange)
 {
     const struct ruling *ruling = &exchange->ruling;
@@ -219,7 +239,17 @@ static bool pass_checks(struct exchange *exchange)
         return false;
 
     exchange_record_foreign_credential(exchange);
-    return !could_go(&ruling->outcome) || ruling->is_internal || consult_desk(exchange);
+    if (!could_go(&ruling->outcome) || ruling->is_internal)
+        return true;
+
+    /* Nobody is asked about what could not go, and what waits for a person uses nothing up. */
+    if (!meet_budget(exchange, ruling->tier != TIER_APPROVE))
+        return true;
+    if (!consult_desk(exchange))
+        return false;
+    if (could_go(&ruling->outcome))
+        meet_budget(exchange, true);
+    return true;
 }
 
 bool exchange_screen(struct exchange *exchange)

@@ -32,6 +32,7 @@ struct exchange {
     bool is_open_ended; /* the inspector needed only the body's start */
     struct hold *hold;  /* or NULL */
     struct pinned_head pinned;
+    bool is_counted; /* against its rates */
 
     struct http_stream *client;
     struct reach *reach;
@@ -96,6 +97,9 @@ void exchange_record_foreign_credential(struct exchange *exchange);
 void exchange_record_echo(void *context, const struct scrub_finding *finding);
 
 struct outcome_subject exchange_subject(const struct exchange *exchange);
+
+/* Records the denial of one that is open, and has both its streams reset when they are closed. */
+void exchange_cut(struct exchange *exchange, struct outcome denial);
 
 /* Closes both streams and frees it. */
 void exchange_finish(struct exchange *exchange);

@@ -58,6 +58,9 @@ static const char *advice_for(enum reason reason)
     case REASON_APPROVAL_QUEUE_FULL:
     case REASON_APPROVAL_UNAVAILABLE:
         return "Nothing was sent, so it is safe to try again later.";
+    case REASON_RATE_EXCEEDED:
+    case REASON_UPLOAD_EXCEEDED:
+        return "It was not carried out.";
     case REASON_CONTROL_API:
         return "No policy can allow this.";
     case REASON_CREDENTIAL_UNAVAILABLE:
@@ -120,6 +123,10 @@ static void write_sentence(const struct outcome *outcome, const struct outcome_s
     if (subject->approval && outcome->action == EVENT_DENIED)
         buffer_format(out, ". The approval's id is %s", subject->approval->id);
     buffer_format(out, ". %s", advice_for(outcome->reason));
+
+    /* A model that gets this as a tool's error sees no Retry-After. */
+    if (outcome->retry_after > 0)
+        buffer_format(out, " Wait %u seconds before sending another.", outcome->retry_after);
 }
 
 static struct http_stream *state_problem(const struct outcome *outcome,

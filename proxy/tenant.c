@@ -43,6 +43,15 @@ void tenant_unstage(struct tenant *tenant)
     release_terms(&tenant->staged);
 }
 
+static bool open_meters(struct tenant *tenant, const struct tenant_setup *setup)
+{
+    if (tenant->meters || tenant->staged.policy->rate_count == 0)
+        return true;
+
+    tenant->meters = meter_book_open(setup->meters ? *setup->meters : -1);
+    return tenant->meters != NULL;
+}
+
 int tenant_stage(struct tenant *tenant, const struct tenant_setup *setup, struct diag *diag)
 {
     struct terms *staged = &tenant->staged;
@@ -55,7 +64,7 @@ int tenant_stage(struct tenant *tenant, const struct tenant_setup *setup, struct
     staged->generation = setup->generation;
     staged->bindings = calloc(staged->policy->credential_count + 1, sizeof(*staged->bindings));
     staged->environment = slice_copy(setup->environment);
-    if (staged->bindings && staged->environment)
+    if (staged->bindings && staged->environment && open_meters(tenant, setup))
         return 0;
 
     tenant_unstage(tenant);
@@ -133,6 +142,7 @@ void tenant_free(struct tenant *tenant)
     retired_prune(&tenant->retired, UINT64_MAX);
     tenant_drop_watchlist(tenant);
     share_release(&tenant->share);
+    meter_book_close(tenant->meters);
     authority_free(tenant->authority);
     free(tenant->public_policy);
     free(tenant);

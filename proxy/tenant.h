@@ -4,6 +4,7 @@
 #include "proxy/dns/dns.h"
 #include "proxy/limits.h"
 #include "proxy/loan.h"
+#include "proxy/meter.h"
 #include "proxy/share.h"
 #include "proxy/tie.h"
 #include "proxy/tls/tls.h"
@@ -64,6 +65,7 @@ struct tenant {
     struct share share;
     bool was_busy; /* since it was last asked to rest */
 
+    struct meter_book *meters; /* NULL until a policy has a rate */
     struct authority *authority;
     struct recorder *recorder;
     struct grants *grants;
@@ -85,6 +87,7 @@ struct tenant_setup {
     struct slice ca_certificate;
     struct slice ca_key;
     struct slice environment;
+    const int *meters; /* the file of its book, or NULL */
 };
 
 MUST_CHECK int tenant_new(struct proxy_services *services, const struct tenant_setup *setup,
