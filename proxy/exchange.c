@@ -364,6 +364,7 @@ void exchange_start(struct visit *visit, struct http_stream *client, const struc
         .visit = visit,
         .request = first->head,
         .began = clock_now(),
+        .inspection_charge = {&visit->tenant->share},
         .client = client,
         .retry.charge = {&visit->tenant->share},
         .upload = first->kind == HTTP_HEAD ? UPLOAD_RUNNING : UPLOAD_STOPPED,

@@ -23,6 +23,18 @@ void exchange_forget_inspection(struct exchange *exchange)
     inspection_release(&exchange->inspection);
     exchange->inspection = (struct inspection){0};
     exchange->is_inspected = false;
+    charge_set(&exchange->inspection_charge, 0);
+}
+
+static size_t size_of(const struct inspection *inspection)
+{
+    size_t size = inspection->essence.capacity + inspection->shown.capacity +
+                  inspection->memo.capacity + inspection->deed_count * sizeof(*inspection->deeds);
+
+    for (size_t i = 0; i < inspection->deed_count; i++)
+        size += slice_of(inspection->deeds[i].text).size +
+                slice_of(inspection->deeds[i].arguments).size;
+    return size;
 }
 
 static int show_inspector(struct exchange *exchange, struct slice body, bool is_whole)
@@ -53,6 +65,7 @@ static void inspect(struct exchange *exchange)
 
     exchange->is_inspected = err == 0;
     exchange->body.is_kept = true;
+    charge_set(&exchange->inspection_charge, size_of(&exchange->inspection));
     if (err == -EAGAIN && (plain.is_cut || exchange->body.body.size > INSPECTION_MAX_BODY))
         ruling_deny(ruling, REASON_BODY_TOO_LARGE, TOO_LARGE_TO_INSPECT);
     else if (err < 0 && err != -EAGAIN)

@@ -28,6 +28,7 @@ struct exchange {
     bool is_waiting; /* for its body or for the desk */
     struct lookahead body;
     struct inspection inspection;
+    struct charge inspection_charge;
     bool is_inspected;
     bool is_open_ended; /* the inspector needed only the body's start */
     struct hold *hold;  /* or NULL */

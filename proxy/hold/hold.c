@@ -170,15 +170,23 @@ void hold_take_body(struct hold *hold, const struct submission *submission)
                    multipart_boundary(&submission->head->fields), body->is_whole);
 }
 
-/* An essence is of the decoded body, and so says nothing of what a gzip header holds. */
+static bool is_mcp(const struct submission *submission)
+{
+    return submission->inspection && strcmp(submission->inspection->protocol, "mcp") == 0;
+}
+
+/*
+ * Only MCP's retries cannot repeat the bytes. An essence is of the decoded body, and so says
+ * nothing of what a gzip header holds.
+ */
 static enum body_form form_of(const struct submission *submission)
 {
     const struct inspection *inspection = submission->inspection;
 
     if (!submission->body->is_whole)
         return FORM_OPENING;
-    if (!inspection || inspection->essence.size == 0 || inspection->essence.failed ||
-        submission->is_open_ended || submission->body->coding != CODING_NONE)
+    if (!is_mcp(submission) || inspection->essence.size == 0 || submission->is_open_ended ||
+        submission->body->coding != CODING_NONE)
         return FORM_BYTES;
     return FORM_ESSENCE;
 }
@@ -199,7 +207,7 @@ static bool take_fingerprint(struct hold *hold, const struct submission *submiss
         .ignores_boundary =
             form == FORM_BYTES && multipart_boundary(&submission->head->fields).size > 0,
         .aws_key_id = submission_aws_key_id(submission),
-        .is_mcp = inspection && strcmp(inspection->protocol, "mcp") == 0,
+        .is_mcp = is_mcp(submission),
     };
 
     digester_add_number(&body, form);
