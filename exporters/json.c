@@ -1,50 +1,12 @@
 #include "exporters/json.h"
 
-#include <string.h>
-
 #include "userspace/base/text.h"
 
-#define PUNCTUATION_SIZE (sizeof(",\"\":") - 1)
-#define NUMBER_SIZE (sizeof("18446744073709551615") - 1)
+#define BLOCK_SIZE 16
 
-static void put_key(struct buffer *out, const char *key)
-{
-    size_t key_size = key ? strlen(key) : 0;
-    char *start = buffer_reserve(out, key_size + PUNCTUATION_SIZE);
-    char *end = start;
-    if (!start)
-        return;
-
-    if (out->size > 0 && start[-1] != '{' && start[-1] != '[')
-        *end++ = ',';
-    if (key) {
-        *end++ = '"';
-        end = mempcpy(end, key, key_size);
-        *end++ = '"';
-        *end++ = ':';
-    }
-    buffer_commit(out, (size_t)(end - start));
-}
-
-void json_begin_object(struct buffer *out, const char *key)
-{
-    json_put_raw(out, key, SLICE("{"));
-}
-
-void json_end_object(struct buffer *out)
-{
-    buffer_append_byte(out, '}');
-}
-
-void json_begin_array(struct buffer *out, const char *key)
-{
-    json_put_raw(out, key, SLICE("["));
-}
-
-void json_end_array(struct buffer *out)
-{
-    buffer_append_byte(out, ']');
-}
+/* Signed, so that every byte past ASCII is below the space. */
+typedef signed char byte_block __attribute__((vector_size(BLOCK_SIZE)));
+typedef uint64_t word_block __attribute__((vector_size(BLOCK_SIZE)));
 
 static bool is_plain(char byte)
 {
@@ -83,57 +45,87 @@ static size_t put_special(struct buffer *out, struct slice text)
     return size;
 }
 
-void json_put_text(struct buffer *out, const char *key, struct slice text)
+static bool is_plain_block(byte_block bytes)
 {
-    json_put_raw(out, key, SLICE("\""));
+    word_block special =
+        (word_block)((bytes < ' ') | (bytes > '~') | (bytes == '"') | (bytes == '\\'));
 
-    while (text.size > 0) {
-        size_t size = 0;
+    return (special[0] | special[1]) == 0;
+}
 
-        while (size < text.size && is_plain(text.data[size]))
-            size++;
-        if (size > 0)
-            buffer_append(out, slice_head(text, size));
-        else
-            size = put_special(out, text);
-        text = slice_skip(text, size);
+/* The last block overlaps the one before, and a short text's two halves each other. */
+static size_t measure_plain(struct slice text)
+{
+    uint64_t first;
+    uint64_t last;
+    byte_block block;
+    size_t size = 0;
+
+    while (text.size >= BLOCK_SIZE && size < text.size) {
+        size_t start = size < text.size - BLOCK_SIZE ? size : text.size - BLOCK_SIZE;
+
+        memcpy(&block, text.data + start, BLOCK_SIZE);
+        if (!is_plain_block(block))
+            break;
+        size = start + BLOCK_SIZE;
     }
 
-    buffer_append_byte(out, '"');
+    if (text.size >= sizeof(first) && text.size < BLOCK_SIZE) {
+        memcpy(&first, text.data, sizeof(first));
+        memcpy(&last, text.data + text.size - sizeof(last), sizeof(last));
+        if (is_plain_block((byte_block)(word_block){first, last}))
+            return text.size;
+    }
+
+    while (size < text.size && is_plain(text.data[size]))
+        size++;
+    return size;
 }
 
-void json_put_string(struct buffer *out, const char *key, const char *string)
+void json_append_escaped(struct buffer *out, struct slice text)
 {
-    json_put_text(out, key, slice_of(string));
+    while (text.size > 0) {
+        size_t size = measure_plain(text);
+        char *end = json_reserve(out, size);
+        if (!end)
+            return;
+
+        json_commit(out, mempcpy(end, text.data, size));
+        if (size == text.size)
+            return;
+
+        text = slice_skip(text, size);
+        text = slice_skip(text, put_special(out, text));
+    }
 }
 
-void json_put_optional(struct buffer *out, const char *key, struct slice text)
+/* The two digits of each number below 100. */
+#define TEN_PAIRS(tens) \
+    tens "0" tens "1" tens "2" tens "3" tens "4" tens "5" tens "6" tens "7" tens "8" tens "9"
+static const char digit_pairs[] = TEN_PAIRS("0") TEN_PAIRS("1") TEN_PAIRS("2") TEN_PAIRS("3")
+    TEN_PAIRS("4") TEN_PAIRS("5") TEN_PAIRS("6") TEN_PAIRS("7") TEN_PAIRS("8") TEN_PAIRS("9");
+
+static size_t count_digits(uint64_t number)
 {
-    if (text.size > 0)
-        json_put_text(out, key, text);
+    size_t count = 1;
+
+    for (; number >= 10000; number /= 10000)
+        count += 4;
+    return count + (number >= 10) + (number >= 100) + (number >= 1000);
 }
 
-void json_put_number(struct buffer *out, const char *key, uint64_t number)
+void json_append_digits(struct buffer *out, uint64_t number)
 {
-    char digits[NUMBER_SIZE];
-    size_t start = sizeof(digits);
+    size_t count = count_digits(number);
+    char *start = json_reserve(out, count);
+    if (!start)
+        return;
 
-    do {
-        digits[--start] = (char)('0' + number % 10);
-        number /= 10;
-    } while (number > 0);
-
-    json_put_raw(out, key, (struct slice){digits + start, sizeof(digits) - start});
-}
-
-void json_put_flag(struct buffer *out, const char *key, bool flag)
-{
-    if (flag)
-        json_put_raw(out, key, SLICE("true"));
-}
-
-void json_put_raw(struct buffer *out, const char *key, struct slice json)
-{
-    put_key(out, key);
-    buffer_append(out, json);
+    for (char *pair = start + count; number >= 10; number /= 100) {
+        pair -= 2;
+        memcpy(pair, &digit_pairs[number % 100 * 2], 2);
+    }
+    if (count % 2)
+        *start = (char)('0' + number);
+    json_commit(out, start + count);
 }

@@ -1,7 +1,5 @@
 #include "exporters/ocsf.h"
 
-#include <inttypes.h>
-#include <stdio.h>
 #include <sys/wait.h>
 
 #include "exporters/record.h"
@@ -10,7 +8,6 @@
 
 #define CLASSES_PER_CATEGORY 1000
 #define TYPES_PER_CLASS 100
-#define UID_SIZE (TRAIL_MAX_TEXT_SIZE + sizeof(":delivery:lifecycle:18446744073709551615"))
 
 #define FIXED_METADATA \
     "\"version\":\"1.8.0\",\"log_version\":\"" EVENT_FORMAT_VERSION "\"," \
@@ -23,11 +20,17 @@ const char *const log_names[LOG_KIND_COUNT] = {"audit", "lifecycle", "delivery"}
 static void put_event_uid(struct trail *trail)
 {
     enum log_kind log = trail->outlet->log;
-    char uid[UID_SIZE];
+    struct buffer *out = &trail->outlet->line;
 
-    snprintf(uid, sizeof(uid), "%s:%s:%s%s%" PRIu64, trail->uid, log_names[log],
-             trail->missing_from ?: "", trail->missing_from ? ":" : "", trail->sequences[log] + 1);
-    json_put_string(&trail->outlet->line, "uid", uid);
+    json_begin_text(out, "uid");
+    json_append_escaped(out, slice_of(trail->uid));
+    json_append_byte(out, ':');
+    json_append_escaped(out, slice_of(log_names[log]));
+    json_append_byte(out, ':');
+    if (trail->missing_from)
+        buffer_format(out, "%s:", trail->missing_from);
+    json_append_digits(out, trail->sequences[log] + 1);
+    json_end_text(out);
 }
 
 static void put_metadata(struct trail *trail, const struct ocsf_heading *heading)
@@ -162,19 +165,21 @@ static void put_process(struct trail *trail, const struct process *process)
 {
     struct buffer *out = &trail->outlet->line;
     const struct actor *actor = &process->actor;
-    char text[sizeof("4294967295-18446744073709551615")];
 
     json_put_number(out, "pid", actor->key.pid);
     json_put_number(out, "namespace_pid", actor->namespace_pid);
-    snprintf(text, sizeof(text), "%" PRIu32 "-%" PRIu64, actor->key.pid,
-             (uint64_t)actor->key.started);
-    json_put_string(out, "uid", text);
+    json_begin_text(out, "uid");
+    json_append_digits(out, actor->key.pid);
+    json_append_byte(out, '-');
+    json_append_digits(out, actor->key.started);
+    json_end_text(out);
     json_put_text(out, "name", name_of(process));
     ocsf_put_time(trail, "created_time", actor->key.started);
 
     json_begin_object(out, "user");
-    snprintf(text, sizeof(text), "%" PRIu32, actor->uid);
-    json_put_string(out, "uid", text);
+    json_begin_text(out, "uid");
+    json_append_digits(out, actor->uid);
+    json_end_text(out);
     json_end_object(out);
 
     if (process->program)

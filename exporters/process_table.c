@@ -63,7 +63,11 @@ static void program_release(struct process_table *table, struct shared_program *
 
 static struct process_entry *find_entry(struct process_table *table, const struct process_key *key)
 {
-    struct process_entry *entry = NULL;
+    struct process_entry *entry = table->running ? table->running->prev : NULL;
+
+    /* Most events are of the process that made the last. */
+    if (entry && memcmp(&entry->key, key, sizeof(*key)) == 0)
+        return entry;
 
     HASH_FIND(hh, table->by_key, key, sizeof(*key), entry);
     return entry;

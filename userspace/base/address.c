@@ -50,12 +50,27 @@ bool address_parse(struct slice text, struct address *address)
            inet_pton(AF_INET6, string, address->bytes) == 1;
 }
 
+/* inet_ntop() would go through printf, and each network event has several addresses. */
+static void format_v4(const uint8_t bytes[4], char *out)
+{
+    for (size_t i = 0; i < 4; i++) {
+        if (i > 0)
+            *out++ = '.';
+        if (bytes[i] >= 100)
+            *out++ = (char)('0' + bytes[i] / 100);
+        if (bytes[i] >= 10)
+            *out++ = (char)('0' + bytes[i] / 10 % 10);
+        *out++ = (char)('0' + bytes[i] % 10);
+    }
+    *out = '\0';
+}
+
 struct address_text address_format(const struct address *address)
 {
     struct address_text out = {""};
 
     if (address_is_v4(address))
-        inet_ntop(AF_INET, &address->words[3], out.text, sizeof(out.text));
+        format_v4((const uint8_t *)&address->words[3], out.text);
     else
         inet_ntop(AF_INET6, address->bytes, out.text, sizeof(out.text));
     return out;

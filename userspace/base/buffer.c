@@ -46,13 +46,21 @@ void buffer_commit(struct buffer *buffer, size_t size)
     buffer->data[buffer->size] = '\0';
 }
 
+/* What it can take without growing. */
+static size_t count_spare(const struct buffer *buffer)
+{
+    size_t most = buffer->capacity < buffer->limit ? buffer->capacity : buffer->limit;
+
+    return buffer->failed || most < buffer->size ? 0 : most - buffer->size;
+}
+
 void buffer_append(struct buffer *buffer, struct slice bytes)
 {
-    char *room = bytes.size ? buffer_reserve(buffer, bytes.size) : NULL;
-    if (!room)
+    if (bytes.size == 0 ||
+        (bytes.size > count_spare(buffer) && !buffer_reserve(buffer, bytes.size)))
         return;
 
-    memcpy(room, bytes.data, bytes.size);
+    memcpy(buffer->data + buffer->size, bytes.data, bytes.size);
     buffer_commit(buffer, bytes.size);
 }
 
@@ -68,11 +76,22 @@ void buffer_append_item(struct buffer *buffer, const char *string)
 
 void buffer_format(struct buffer *buffer, const char *format, ...)
 {
+    size_t spare = count_spare(buffer);
+    char *end = spare > 0 ? buffer->data + buffer->size : NULL;
     va_list arguments;
 
     va_start(arguments, format);
-    int size = vsnprintf(NULL, 0, format, arguments);
+    int size = vsnprintf(end, end ? spare + 1 : 0, format, arguments);
     va_end(arguments);
+
+    if (end && size >= 0 && (size_t)size <= spare) {
+        buffer_commit(buffer, (size_t)size);
+        return;
+    }
+
+    /* It may be a secret, and wiping stops at the buffer's size. */
+    if (end)
+        memset(end, 0, spare);
 
     char *room = buffer_reserve(buffer, size < 0 ? SIZE_MAX : (size_t)size);
     if (!room)

@@ -37,12 +37,23 @@ static char byte_at(const struct scan *scan, size_t at)
     return at < scan->text.size ? scan->text.data[at] : '\0';
 }
 
-static bool is_at(const struct scan *scan, size_t at, const char *bytes)
+/* Unrolled over a constant list, this is a few comparisons, where strchr() is a call for each byte.
+ */
+static inline __attribute__((always_inline)) bool is_at(const struct scan *scan, size_t at,
+                                                        const char *bytes)
 {
-    return byte_at(scan, at) != '\0' && strchr(bytes, byte_at(scan, at));
+    char byte = byte_at(scan, at);
+    size_t count = strlen(bytes);
+
+#pragma GCC unroll 16
+    for (size_t i = 0; i < count; i++) {
+        if (bytes[i] == byte)
+            return true;
+    }
+    return false;
 }
 
-static size_t skip_over(const struct scan *scan, size_t at, const char *bytes)
+static inline size_t skip_over(const struct scan *scan, size_t at, const char *bytes)
 {
     while (is_at(scan, at, bytes))
         at++;
@@ -50,7 +61,7 @@ static size_t skip_over(const struct scan *scan, size_t at, const char *bytes)
 }
 
 /* Stops at the end of an argument too. */
-static size_t skip_until(const struct scan *scan, size_t at, const char *bytes)
+static inline size_t skip_until(const struct scan *scan, size_t at, const char *bytes)
 {
     while (byte_at(scan, at) != '\0' && !is_at(scan, at, bytes))
         at++;
@@ -281,7 +292,10 @@ static void hide_named_secrets(struct scan *scan)
         }
 
         struct span name = {at, skip_name(scan, at)};
-        at = name.end > at ? hide(scan, find_named_secret(scan, name)) : at + 1;
+        if (name.end == at || is_at(scan, name.end, "/"))
+            at = name.end + 1;
+        else
+            at = hide(scan, find_named_secret(scan, name));
     }
 }
 
@@ -353,11 +367,11 @@ static bool may_start_token(const struct scan *scan, size_t at)
 
 static void hide_tokens(struct scan *scan)
 {
-    for (size_t at = 0; at < scan->text.size; at++) {
-        size_t size =
-            may_start_token(scan, at) ? clue_measure_token(slice_skip(scan->text, at)) : 0;
+    for (size_t at = 0; at + 1 < scan->text.size; at++) {
+        if (!clue_may_begin_token(scan->text.data + at) || !may_start_token(scan, at))
+            continue;
 
-        at = hide(scan, (struct span){at, at + size});
+        at = hide(scan, (struct span){at, at + clue_measure_token(slice_skip(scan->text, at))});
     }
 }
 
@@ -381,31 +395,44 @@ static void hide_private_keys(struct scan *scan)
     }
 }
 
+/* A pass can be left out if the text lacks what it looks for. */
+static bool holds(const struct scan *scan, struct slice needle)
+{
+    return slice_find(scan->text, needle) >= 0;
+}
+
 void redact_mark(struct slice text, enum redact_syntax syntax, bool *hidden)
 {
     struct scan scan = {.text = text, .syntax = syntax, .hidden = hidden};
 
+    if (text.size == 0)
+        return;
+
     scan.query = skip_until(&scan, 0, "?");
     memset(hidden, 0, scan.text.size);
     hide_named_secrets(&scan);
-    hide_user_info(&scan);
+    if (holds(&scan, SLICE("://")))
+        hide_user_info(&scan);
     hide_tokens(&scan);
     hide_private_keys(&scan);
-    if (syntax != REDACT_URL)
+    if (syntax != REDACT_URL && holds(&scan, SLICE(":")))
         hide_logins(&scan);
-    if (syntax == REDACT_ARGV)
+    if (syntax == REDACT_ARGV && holds(&scan, SLICE("-p")))
         hide_password_options(&scan);
 }
 
 void redact(struct buffer *out, struct slice text, enum redact_syntax syntax)
 {
-    bool hidden[REDACT_MAX_SIZE];
+    /* Left to the compiler, all of it would be cleared for each text, however short. */
+    bool hidden[REDACT_MAX_SIZE] __attribute__((uninitialized));
     const struct scan scan = {.text = slice_head(text, REDACT_MAX_SIZE)};
 
     redact_mark(scan.text, syntax, hidden);
     for (struct span run = {0, 0}; run.start < scan.text.size; run.start = run.end) {
-        while (run.end < scan.text.size && hidden[run.end] == hidden[run.start])
-            run.end++;
+        const bool *change =
+            memchr(hidden + run.start, !hidden[run.start], scan.text.size - run.start);
+
+        run.end = change ? (size_t)(change - hidden) : scan.text.size;
         buffer_append(out, hidden[run.start] ? SLICE(REDACTED) : text_of(&scan, run));
     }
 }

@@ -1,5 +1,6 @@
 #include "userspace/base/secret_clues.h"
 
+#include <limits.h>
 #include <string.h>
 
 #include "userspace/base/auto.h"
@@ -8,11 +9,16 @@
 #define WORD_LEAST_SIZE 3
 
 /* These count at the end of a longer word too, as in PGPASSWORD. */
-static const char *const secret_endings[] = {
-    "token",         "secret",    "password",   "passwd",      "passphrase",
-    "apikey",        "accesskey", "secretkey",  "privatekey",  "authkey",
-    "authorization", "cookie",    "credential", "credentials", "signature",
-    "sessionid",     "sshpass",   "dbpass",     NULL,
+#define ENDING(literal) \
+    { \
+        literal, sizeof(literal) - 1 \
+    }
+static const struct slice secret_endings[] = {
+    ENDING("token"),      ENDING("secret"),      ENDING("password"),      ENDING("passwd"),
+    ENDING("passphrase"), ENDING("apikey"),      ENDING("accesskey"),     ENDING("secretkey"),
+    ENDING("privatekey"), ENDING("authkey"),     ENDING("authorization"), ENDING("cookie"),
+    ENDING("credential"), ENDING("credentials"), ENDING("signature"),     ENDING("sessionid"),
+    ENDING("sshpass"),    ENDING("dbpass"),
 };
 
 static const char *const secret_words[] = {
@@ -62,15 +68,12 @@ static bool is_letter(char byte)
     return is_upper(byte) || is_lower(byte);
 }
 
-bool clue_is_alphanumeric(char byte)
-{
-    return is_letter(byte) || (byte >= '0' && byte <= '9');
-}
-
 static bool is_listed(struct slice word, const char *const *list)
 {
+    char first = word.size > 0 ? ascii_lower(word.data[0]) : '\0';
+
     for (; *list; list++) {
-        if (slice_equal_nocase(word, slice_of(*list)))
+        if (first == **list && slice_equal_nocase(word, slice_of(*list)))
             return true;
     }
     return false;
@@ -78,10 +81,12 @@ static bool is_listed(struct slice word, const char *const *list)
 
 static bool has_secret_ending(struct slice word)
 {
-    for (const char *const *entry = secret_endings; *entry; entry++) {
-        struct slice ending = slice_of(*entry);
+    char last = ascii_lower(word.data[word.size - 1]);
 
-        if (word.size >= ending.size &&
+    for (size_t i = 0; i < ARRAY_SIZE(secret_endings); i++) {
+        struct slice ending = secret_endings[i];
+
+        if (word.size >= ending.size && last == ending.data[ending.size - 1] &&
             slice_equal_nocase(slice_skip(word, word.size - ending.size), ending))
             return true;
     }
@@ -167,6 +172,17 @@ static bool continues_token(const struct token_shape *shape, char byte)
 {
     return clue_is_alphanumeric(byte) || byte == '_' || byte == '-' ||
            (byte != '\0' && strchr(shape->extra, byte));
+}
+
+uint8_t clue_token_starts[UINT8_MAX + 1];
+
+__attribute__((constructor)) static void index_token_starts(void)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(token_shapes); i++) {
+        const char *prefix = token_shapes[i].prefix;
+
+        clue_token_starts[(uint8_t)prefix[0]] |= 1u << ((uint8_t)prefix[1] % CHAR_BIT);
+    }
 }
 
 size_t clue_measure_token(struct slice text)

@@ -1,20 +1,16 @@
-/* The intake on a real ring, which a few BPF instructions fill from an array map. */
+/* The intake on a real ring. */
 #include "exporters/intake.h"
 
-#include <bpf/bpf.h>
-#include <linux/if_ether.h>
 #include <sys/socket.h>
 
 #include "tests/unit/exporters/desk.h"
+#include "tests/unit/exporters/pump.h"
 
 #define RING_SIZE (1024 * 1024)
-#define STAGE_SIZE 128
 #define MANY 3000
-#define LOAD_WIDE (BPF_LD | BPF_DW)
 
 static struct intake *intake;
-static int ring = -1;
-static int stage = -1;
+static struct pump pump;
 static int proxy = -1;
 
 static void start(void)
@@ -22,15 +18,14 @@ static void start(void)
     int ends[2];
 
     desk_start();
-    ring = bpf_map_create(BPF_MAP_TYPE_RINGBUF, NULL, 0, 0, RING_SIZE, NULL);
-    if (ring == -EPERM && !getenv("CI"))
+    int err = pump_open(&pump, RING_SIZE);
+    if (err == -EPERM && !getenv("CI"))
         cr_skip_test("making a BPF map needs root");
-    cr_assert_geq(ring, 0);
+    cr_assert_eq(err, 0);
 
-    stage = bpf_map_create(BPF_MAP_TYPE_ARRAY, NULL, sizeof(uint32_t), STAGE_SIZE, 1, NULL);
     cr_assert_eq(message_channel(ends, 16 * RING_SIZE), 0);
     proxy = ends[0];
-    intake = intake_new(desk.exporter, dup(ring));
+    intake = intake_new(desk.exporter, dup(pump.ring));
     cr_assert_not_null(intake);
     cr_assert(intake_add_channel(intake, ends[1]));
 }
@@ -39,8 +34,7 @@ static void stop(void)
 {
     if (intake)
         intake_free(intake);
-    fd_close(&ring);
-    fd_close(&stage);
+    pump_close(&pump);
     fd_close(&proxy);
     desk_stop();
 }
@@ -49,27 +43,7 @@ TestSuite(export_intake, .init = start, .fini = stop);
 
 static void put_records(struct slice record, int count)
 {
-    const struct bpf_insn code[] = {
-        {LOAD_WIDE, BPF_REG_1, BPF_PSEUDO_MAP_FD, 0, ring},
-        {0},
-        {LOAD_WIDE, BPF_REG_2, BPF_PSEUDO_MAP_VALUE, 0, stage},
-        {0},
-        {BPF_ALU64 | BPF_MOV, BPF_REG_3, 0, 0, (int)record.size},
-        {BPF_ALU64 | BPF_MOV, BPF_REG_4, 0, 0, 0},
-        {BPF_JMP | BPF_CALL, 0, 0, 0, BPF_FUNC_ringbuf_output},
-        {BPF_JMP | BPF_EXIT},
-    };
-    char staged[STAGE_SIZE] = {0};
-    char frame[ETH_ZLEN] = {0};
-    LIBBPF_OPTS(bpf_test_run_opts, run, .data_in = frame, .data_size_in = sizeof(frame),
-                .repeat = count);
-
-    memcpy(staged, record.data, record.size);
-    cr_assert_eq(bpf_map_update_elem(stage, &(uint32_t){0}, staged, BPF_ANY), 0);
-    AUTO_FD int program =
-        bpf_prog_load(BPF_PROG_TYPE_SCHED_CLS, NULL, "Dual BSD/GPL", code, ARRAY_SIZE(code), NULL);
-    cr_assert_eq(bpf_prog_test_run_opts(program, &run), 0);
-    cr_assert_eq(run.retval, 0);
+    cr_assert_eq(pump_put(&pump, record, count), 0);
 }
 
 static void put_deletes(int count)

@@ -47,3 +47,38 @@ Test(export_json, makes_valid_json_of_every_pair_of_bytes)
     cr_assert_eq(json_array_size(array), UINT16_MAX + 1);
     json_decref(array);
 }
+
+Test(export_json, finds_what_needs_escaping_at_any_place_in_a_text_of_any_length)
+{
+    AUTO_BUFFER struct buffer out = BUFFER(256);
+    const char specials[] = "\"\\\x1f\x7f\x80\xff";
+    char text[50];
+
+    for (size_t size = 1; size <= sizeof(text); size++) {
+        for (size_t i = 0; i < size * strlen(specials); i++) {
+            memset(text, '~', sizeof(text));
+            text[i % size] = specials[i / size];
+            buffer_truncate(&out, 0);
+            json_append_escaped(&out, (struct slice){text, size});
+
+            if (out.data[i % size] != '\\' || strspn(out.data, "~") != i % size ||
+                !slice_ends_with(buffer_slice(&out),
+                                 slice_skip((struct slice){text, size}, i % size + 1)))
+                cr_assert_fail("byte %zu of %zu gave %s", i % size, size, out.data);
+        }
+    }
+}
+
+Test(export_json, writes_numbers_of_every_length)
+{
+    AUTO_BUFFER struct buffer out = BUFFER(4096);
+    AUTO_BUFFER struct buffer expected = BUFFER(4096);
+
+    for (uint64_t power = 1, digits = 1; digits <= 20; power *= 10, digits++) {
+        for (uint64_t number = power - 1; number <= power + 1; number++) {
+            json_put_number(&out, NULL, number);
+            buffer_format(&expected, "%s%ju", expected.size > 0 ? "," : "", (uintmax_t)number);
+        }
+    }
+    cr_assert_str_eq(buffer_string(&out), buffer_string(&expected));
+}
