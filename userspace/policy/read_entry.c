@@ -299,6 +299,24 @@ static int read_credential_name(struct loader *loader, const json_t *value, void
                        "env:VARIABLE`");
 }
 
+static int imply_port(struct loader *loader, struct entry_draft *draft)
+{
+    struct egress_entry *entry = &draft->entry;
+    bool has_default = entry->action == ACTION_ALLOW && !protocol_is_raw(entry->protocol);
+
+    if (entry->port_count > 0 || (!has_default && !draft->endpoint.port))
+        return 0;
+
+    uint16_t *port = policy_allocate(loader->policy, 1, sizeof(*port));
+    if (!port)
+        return -ENOMEM;
+
+    *port = draft->endpoint.port ? draft->endpoint.port : protocol_default_port(entry->protocol);
+    entry->ports = port;
+    entry->port_count = 1;
+    return 0;
+}
+
 static int read_http(struct loader *loader, const json_t *value, void *target)
 {
     struct egress_entry *entry = &((struct entry_draft *)target)->entry;
@@ -308,7 +326,9 @@ static int read_http(struct loader *loader, const json_t *value, void *target)
                                "`%s` is relayed unread, so `http` rules would have no effect; "
                                "remove them, or use `protocol: https`",
                                protocol_words[entry->protocol]);
-    return read_http_rules(loader, value, entry);
+
+    /* The port is a part of each rule's digest. */
+    return imply_port(loader, target) ?: read_http_rules(loader, value, entry);
 }
 
 static int read_approver(struct loader *loader, const json_t *value, void *target)
@@ -473,24 +493,6 @@ static int check_permission(struct loader *loader, const json_t *node,
             loader, host_node,
             "in a sandbox localhost is the sandbox itself; reach the node by another of its "
             "addresses");
-    return 0;
-}
-
-static int imply_port(struct loader *loader, struct entry_draft *draft)
-{
-    struct egress_entry *entry = &draft->entry;
-    bool has_default = entry->action == ACTION_ALLOW && !protocol_is_raw(entry->protocol);
-
-    if (entry->port_count > 0 || (!has_default && !draft->endpoint.port))
-        return 0;
-
-    uint16_t *port = policy_allocate(loader->policy, 1, sizeof(*port));
-    if (!port)
-        return -ENOMEM;
-
-    *port = draft->endpoint.port ? draft->endpoint.port : protocol_default_port(entry->protocol);
-    entry->ports = port;
-    entry->port_count = 1;
     return 0;
 }
 

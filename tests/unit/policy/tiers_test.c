@@ -164,3 +164,13 @@ Test(tiers, a_flag_does_not_outrank_a_wildcard_that_holds_requests)
                  0);
     cr_assert(strstr(diag.text, "holds, counts or inspects"), "%s", diag.text);
 }
+
+Test(tiers, a_rule_has_one_digest_however_its_port_is_written)
+{
+    AUTO(policy) struct policy *implied = load(ENTRY "http: [{approve: POST /pay}]");
+    AUTO(policy)
+    struct policy *written = load(ENTRY "ports: [443]\n  http: [{approve: POST /pay}]");
+
+    cr_assert_eq(implied->entries[0].http_rules[0].rule.digest,
+                 written->entries[0].http_rules[0].rule.digest);
+}
