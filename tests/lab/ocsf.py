@@ -15,8 +15,14 @@ CLASSES = {
     "agent": 6002,
     "audit": 6002,
     "api": 6003,
+    "approval": 6003,
+    "review": 6003,
+    "grant": 6003,
     "finding": 2004,
 }
+
+# The rules' words that each action_id can have. A request that was held may yet be refused.
+ACTIONS = {1: ("allow", "review", "approve"), 2: ("deny", "review", "approve"), 99: ("approve",)}
 
 EVERY_EVENT = {
     "time": int,
@@ -40,6 +46,18 @@ VERDICT = {
 FILE = {"file.path": str, "file.name": str, "actor.process.pid": int}
 CHANGE: dict[str, type] = {"app.name": str, "app.uid": str, "actor": dict, "policy.uid": str}
 AGENT = {"app.uid": str, "app.version": str, "status_id": int}
+MINUTE = {
+    "actor": dict,
+    "policy.uid": str,
+    "firewall_rule.uid": str,
+    "unmapped.summary": str,
+    "unmapped.approval.id": str,
+    "unmapped.approval.state": str,
+    "unmapped.approval.expires": int,
+}
+DESK_CALL = MINUTE | {"api.operation": str, "src_endpoint": dict}
+DECISION = DESK_CALL | {"actor.user.name": str, "unmapped.approval.decided_by": str}
+DESK_FINDING = MINUTE | {"finding_info.uid": str}
 
 BY_CODE: dict[str, dict[str, type]] = {
     "process.exec": {
@@ -74,7 +92,25 @@ BY_CODE: dict[str, dict[str, type]] = {
     "agent.reload": AGENT,
     "agent.helper_restart": AGENT,
     "audit.checkpoint": {"app.uid": str, "unmapped.log_chain.signature": str},
+    "api.operation": VERDICT | {"api.operation": str},
     "api.call": {"api.operation": str, "src_endpoint": dict, "http_response.code": int},
+    "approval.request": DESK_CALL,
+    "approval.expire": DESK_CALL,
+    "approval.lapse": DESK_CALL,
+    "approval.cancel": DESK_CALL,
+    "review.request": DESK_CALL,
+    "review.expire": DESK_CALL,
+    "review.cancel": DESK_CALL,
+    "approval.approve": DECISION,
+    "approval.deny": DECISION,
+    "review.approve": DECISION,
+    "review.deny": DECISION,
+    "grant.create": DECISION,
+    "grant.revoke": DESK_CALL,
+    "grant.end": DESK_CALL,
+    "finding.review_overdue": DESK_FINDING,
+    "finding.review_rejected": DESK_FINDING,
+    "finding.webhook_lost": DESK_FINDING,
     "finding.displaced": {"finding_info.uid": str, "policy.uid": str},
     "finding.waiver": {"finding_info.uid": str, "unmapped.waived": str, "status_detail": str},
     "finding.gap": {"finding_info.uid": str, "unmapped.cause": str},
@@ -111,7 +147,7 @@ def _check_class(event: dict[str, Any]) -> None:
     assert event["type_uid"] == class_uid * 100 + event["activity_id"]
     assert event["message"]
     if "action_id" in event:
-        assert (event["action_id"], event["unmapped"]["action"]) in [(1, "allow"), (2, "deny")]
+        assert event["unmapped"]["action"] in ACTIONS[event["action_id"]]
 
 
 class _Places:
