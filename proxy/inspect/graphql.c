@@ -100,15 +100,32 @@ static int judge_request(struct reading *reading, const json_t *request)
     return problem ? inquiry_unreadable(inquiry, problem) : err;
 }
 
-static void present(struct inquiry *inquiry, json_t *request)
+/* The document comes first, and as text, which in JSON would be one line of escapes. */
+static void present(struct inquiry *inquiry, const json_t *root)
 {
-    json_append(&inquiry->inspection->essence, request);
-    inquiry_show(inquiry, json_string_slice(json_object_get(request, "query")));
-    inquiry_show(inquiry, SLICE("\n"));
+    AUTO_BUFFER struct buffer text = BUFFER(2 * INSPECTION_MAX_BODY);
+    bool is_json = inquiry->body.size > 0 && inquiry_has_type(inquiry, "application/json");
+    struct slice request;
 
-    json_object_del(request, "query");
-    if (json_object_size(request) > 0)
-        inquiry_show_json(inquiry, request);
+    if (!is_json)
+        json_append(&text, root);
+    inquiry->inspection->is_shown_whole &= !text.failed;
+
+    struct slice requests = json_span_batch(is_json ? inquiry->body : buffer_slice(&text));
+    for (size_t i = 0; json_span_next(&requests, &request); i++) {
+        struct slice members = json_span_enter(request, '{');
+
+        inquiry_show(inquiry, json_string_slice(json_object_get(list_item(root, i), "query")));
+        inquiry_show(inquiry, SLICE("\n"));
+        for (struct slice key, value; json_span_next_member(&members, &key, &value);) {
+            if (json_span_is(key, "query"))
+                continue;
+
+            inquiry_show(inquiry, key);
+            inquiry_show(inquiry, SLICE(": "));
+            inquiry_show_json(inquiry, value);
+        }
+    }
 }
 
 static const char *find_key(const char *const *keys, struct slice name)
@@ -210,7 +227,7 @@ static int inspect_request(struct reading *reading)
     if (err < 0)
         return err;
 
-    json_t *root = is_post ? from_body : from_url;
+    const json_t *root = is_post ? from_body : from_url;
     size_t count = list_size(root);
     if (count == 0)
         return inquiry_unreadable(inquiry, "the batch is empty");
@@ -220,8 +237,8 @@ static int inspect_request(struct reading *reading)
     reading->manner.batch_size = json_array_size(root);
     for (size_t i = 0; err == 0 && i < count; i++)
         err = judge_request(reading, list_item(root, i));
-    for (size_t i = 0; err == 0 && i < count && inquiry_is_for_person(inquiry); i++)
-        present(inquiry, (json_t *)list_item(root, i));
+    if (err == 0 && inquiry_is_for_person(inquiry))
+        present(inquiry, root);
     return err;
 }
 

@@ -3,19 +3,20 @@
 #include <string.h>
 
 #include "proxy/http/query.h"
+#include "proxy/inspect/json_span.h"
 
 #define RECORDED_ARGUMENTS_MAX_SIZE 4096
-
-/* As many digits as survive the trip from a decimal text, so that 0.1 is shown as it was sent. */
-#define SHOWN_DIGITS 15
 #define UTF8_MAX_SIZE 4
 
 int inquiry_add_term(struct inquiry *inquiry, struct deed *deed, enum term_role role,
                      struct slice written)
 {
     const char *problem = deed_add_term(deed, role, written);
+    if (problem)
+        return inquiry_unreadable(inquiry, problem);
 
-    return problem ? inquiry_unreadable(inquiry, problem) : 0;
+    inquiry->budget -= (long)deed->terms[deed->term_count - 1].spellings.size;
+    return inquiry->budget < 0 ? inquiry_excessive(inquiry, "it takes too long to judge") : 0;
 }
 
 static int add_deed(struct inquiry *inquiry, struct slice text, const struct verdict *verdict,
@@ -127,21 +128,62 @@ void inquiry_show(struct inquiry *inquiry, struct slice text)
     inspection->is_shown_whole = part.size == text.size && !inspection->shown.failed;
 }
 
-static int show_part(const char *data, size_t size, void *context)
+/* Without the escapes that only hide its letters. */
+static void show_string(struct inquiry *inquiry, struct slice span)
 {
-    struct inquiry *inquiry = context;
+    AUTO(json) json_t *string = json_span_load_scalar(span, span.size);
+    AUTO_BUFFER struct buffer text = BUFFER(span.size);
 
-    inquiry_show(inquiry, (struct slice){data, size});
-    return inquiry->inspection->is_shown_whole ? 0 : -1;
+    json_append(&text, string);
+    inquiry_show(inquiry, text.failed ? span : buffer_slice(&text));
 }
 
-void inquiry_show_json(struct inquiry *inquiry, const json_t *value)
+static void show_line_end(struct inquiry *inquiry, size_t depth)
 {
-    size_t flags = JSON_ENCODE_ANY | JSON_INDENT(2) | JSON_REAL_PRECISION(SHOWN_DIGITS);
-
-    if (json_dump_callback(value, show_part, inquiry, flags) < 0)
-        inquiry->inspection->is_shown_whole = false;
     inquiry_show(inquiry, SLICE("\n"));
+    for (size_t i = 0; i < depth; i++)
+        inquiry_show(inquiry, SLICE("  "));
+}
+
+static void show_scalar(struct inquiry *inquiry, struct slice *rest)
+{
+    struct slice scalar;
+
+    if (!json_span_next(rest, &scalar))
+        *rest = SLICE("");
+    else if (scalar.data[0] == '"')
+        show_string(inquiry, scalar);
+    else
+        inquiry_show(inquiry, scalar);
+}
+
+void inquiry_show_json(struct inquiry *inquiry, struct slice span)
+{
+    size_t depth = 0;
+    bool has_opened = false;
+
+    for (span = slice_trim(span); span.size > 0 && inquiry->inspection->is_shown_whole;
+         span = slice_trim(span)) {
+        char byte = span.data[0];
+        bool closes = byte == '}' || byte == ']';
+
+        depth -= closes;
+        if (has_opened != closes)
+            show_line_end(inquiry, depth);
+        has_opened = byte == '{' || byte == '[';
+        depth += has_opened;
+
+        if (!has_opened && !closes && byte != ',' && byte != ':') {
+            show_scalar(inquiry, &span);
+            continue;
+        }
+
+        inquiry_show(inquiry, byte == ':' ? SLICE(": ") : slice_head(span, 1));
+        span = slice_skip(span, 1);
+        if (byte == ',')
+            show_line_end(inquiry, depth);
+    }
+    show_line_end(inquiry, 0);
 }
 
 static int append_part(const char *data, size_t size, void *context)

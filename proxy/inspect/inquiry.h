@@ -54,9 +54,11 @@ MUST_CHECK int inquiry_survey(struct inquiry *inquiry, const struct deed *deed);
 /* By the deeds so far, will a person see the request? */
 bool inquiry_is_for_person(const struct inquiry *inquiry);
 
-/* Append to what the approver sees, as far as it fits. */
+/* Appends to what the approver sees, as far as it fits. */
 void inquiry_show(struct inquiry *inquiry, struct slice text);
-void inquiry_show_json(struct inquiry *inquiry, const json_t *value);
+
+/* Indents a value of a text that json_load_strictly() took. Its numbers stay as they were sent. */
+void inquiry_show_json(struct inquiry *inquiry, struct slice span);
 
 bool inquiry_has_method(const struct inquiry *inquiry, const char *method);
 

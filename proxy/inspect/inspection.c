@@ -1,9 +1,6 @@
 #include "proxy/inspect/inquiry.h"
 
 #define HINT_MAX_SIZE 2048
-
-/* Written afresh, a number can be longer than it was sent. */
-#define ESSENCE_MAX_SIZE (2 * INSPECTION_MAX_BODY)
 #define RETORT_MAX_SIZE INSPECTION_MAX_BODY
 
 static const struct inspector *const inspectors[DIALECT_COUNT] = {
@@ -44,7 +41,7 @@ int inspection_make(struct inspection *inspection, const struct verdict *covered
         .protocol = dialects[list->dialect].key,
         .verdict = {ACTION_ALLOW, REASON_ALLOWED, covered->entry, list->id, .is_read_only = true},
         .hint = BUFFER(HINT_MAX_SIZE),
-        .essence = BUFFER(ESSENCE_MAX_SIZE),
+        .essence = BUFFER(INSPECTION_MAX_BODY),
         .shown = BUFFER(INSPECTION_MAX_SHOWN),
         .is_shown_whole = true,
         .memo = BUFFER(INSPECTION_MAX_BODY),

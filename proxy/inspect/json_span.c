@@ -50,6 +50,13 @@ struct slice json_span_enter(struct slice value, char opener)
     return value.size > 0 && value.data[0] == opener ? slice_skip(value, 1) : SLICE("");
 }
 
+struct slice json_span_batch(struct slice value)
+{
+    struct slice items = json_span_enter(value, '[');
+
+    return items.size > 0 ? items : value;
+}
+
 bool json_span_next(struct slice *rest, struct slice *value)
 {
     while (rest->size > 0 && is_among(rest->data[0], ",: \t\r\n"))

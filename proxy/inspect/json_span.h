@@ -14,6 +14,9 @@
 /* What is inside an object or an array, by its `opener`; or nothing if the value is not one. */
 struct slice json_span_enter(struct slice value, char opener);
 
+/* The items of a batch: those of an array, or else the value itself. */
+struct slice json_span_batch(struct slice value);
+
 /* Takes the next item of an array. */
 bool json_span_next(struct slice *rest, struct slice *value);
 

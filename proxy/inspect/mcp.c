@@ -126,6 +126,7 @@ static const struct method methods[] = {
     {"tasks/result", pass},
     {"tasks/list", pass},
     {"tasks/cancel", pass},
+    {"tasks/update", pass},
     {"notifications/initialized", pass},
     {"notifications/cancelled", pass},
     {"notifications/progress", pass},
@@ -166,31 +167,52 @@ static int judge_message(struct inquiry *inquiry, const json_t *message)
                     : judge_method(inquiry, method, json_object_get(message, "params"));
 }
 
-static void drop_if_short(json_t *object, const char *key)
+/* Copies the body up to the value, and puts in its place a NUL, which no JSON text has. */
+static void blank(struct buffer *essence, struct slice *uncopied, struct slice value)
 {
-    const json_t *value = json_object_get(object, key);
+    AUTO(json) json_t *scalar = json_span_load_scalar(value, PER_TRY_MAX_SIZE);
 
-    if (json_is_number(value) ||
-        (json_is_string(value) && json_string_length(value) <= PER_TRY_MAX_SIZE))
-        json_object_del(object, key);
+    if (!scalar)
+        return;
+
+    size_t offset = (size_t)(value.data - uncopied->data);
+    buffer_append(essence, slice_head(*uncopied, offset));
+    buffer_append_byte(essence, '\0');
+    *uncopied = slice_skip(*uncopied, offset + value.size);
 }
 
-/* It leaves the message without what differs from one try to the next. */
-static void present(struct inquiry *inquiry, json_t *message)
+static void blank_meta(struct buffer *essence, struct slice *uncopied, struct slice params)
 {
-    json_t *params = json_object_get(message, "params");
-    json_t *meta = json_object_get(params, "_meta");
+    struct slice members = json_span_enter(json_span_member(params, "_meta"), '{');
 
-    if (json_object_get(message, "method"))
-        drop_if_short(message, "id");
-    for (const char *const *key = per_try_keys; *key; key++)
-        drop_if_short(meta, *key);
-    if (json_is_object(meta) && json_object_size(meta) == 0)
-        json_object_del(params, "_meta");
+    for (struct slice key, value; json_span_next_member(&members, &key, &value);) {
+        for (const char *const *known = per_try_keys; *known; known++) {
+            if (json_span_is(key, *known))
+                blank(essence, uncopied, value);
+        }
+    }
+}
 
-    json_object_del(message, "jsonrpc");
-    json_append(&inquiry->inspection->essence, message);
-    inquiry_show_json(inquiry, message);
+/* The essence is the body, but for the values that differ from one try to the next. */
+static void present(struct inquiry *inquiry)
+{
+    struct buffer *essence = &inquiry->inspection->essence;
+    struct slice messages = json_span_batch(inquiry->body);
+    struct slice uncopied = inquiry->body;
+
+    for (struct slice message; json_span_next(&messages, &message);) {
+        struct slice members = json_span_enter(message, '{');
+        bool is_request = json_span_member(message, "method").size > 0;
+
+        for (struct slice key, value; json_span_next_member(&members, &key, &value);) {
+            if (is_request && json_span_is(key, "id"))
+                blank(essence, &uncopied, value);
+            else if (json_span_is(key, "params"))
+                blank_meta(essence, &uncopied, value);
+        }
+        inquiry_show_json(inquiry, message);
+    }
+    buffer_append(essence, uncopied);
 }
 
 /* Some frameworks lay a URL's parameters over the body's. */
@@ -228,8 +250,8 @@ static int inspect_post(struct inquiry *inquiry)
     for (size_t i = 0; err == 0 && i < count; i++)
         err = judge_message(inquiry, list_item(root, i));
 
-    for (size_t i = 0; err == 0 && i < count && inquiry_is_for_person(inquiry); i++)
-        present(inquiry, (json_t *)list_item(root, i));
+    if (err == 0 && inquiry_is_for_person(inquiry))
+        present(inquiry);
     return err;
 }
 

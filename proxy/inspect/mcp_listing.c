@@ -44,7 +44,12 @@ static bool is_visible(struct edit *edit, const struct listing *listing, struct 
     struct slice term = json_string_slice(name);
     enum term_role role = listing->has_templates ? mcp_template_start(&term) : TERM_WHOLE;
 
-    return !deed_add_term(&deed, role, term) &&
+    if (edit->budget < 0)
+        return false;
+
+    const char *problem = deed_add_term(&deed, role, term);
+    edit->budget -= (long)(problem ? TERM_MAX_SIZE : deed.terms[0].spellings.size);
+    return !problem &&
            rule_list_survey(edit->list, edit->entry, &deed, &edit->budget, NULL).action ==
                ACTION_ALLOW;
 }

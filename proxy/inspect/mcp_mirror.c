@@ -70,7 +70,8 @@ static bool parameter_agrees(struct inquiry *inquiry, struct slice name, struct 
     json_t *value = NULL;
 
     json_object_foreach((json_t *)arguments, key, value) {
-        if (--inquiry->budget < 0 ||
+        inquiry->budget -= (long)(1 + name.size + slice_of(key).size);
+        if (inquiry->budget < 0 ||
             (!json_is_object(value) && key_reads_as(name, key) && !says(&mirrored, value)))
             return false;
     }

@@ -94,6 +94,10 @@ static const char *read_uri(struct slice text, enum term_role role, struct buffe
         if (!slice_equal(reading, buffer_slice(&path)))
             buffer_format(out, "%.*s%.*s%c", SLICE_ARGS(opening),
                           SLICE_ARGS(slice_skip(reading, 1)), '\0');
+
+        /* Servers take the a of file://a/b for a host, or for a directory. */
+        if (slice_equal_nocase(opening, SLICE("file://")))
+            buffer_format(out, "file://%.*s%c", SLICE_ARGS(reading), '\0');
     }
     return NULL;
 }
