@@ -40,6 +40,16 @@ groups:
             The agent's log says how each one ended. If it is a proxy, see which sandbox was busy
             just before, and quarantine it.
 
+      - alert: KeyweirHelperDown
+        expr: keyweir_helpers{state="down"} > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "The {{ $labels.helper }} on {{ $labels.instance }} cannot be restarted."
+          runbook: >-
+            The agent's log says why each try fails. Without the shipper Kafka falls behind, and
+            without the keeper credentials run out.
+
       - alert: KeyweirSandboxesNearLimit
         expr: sum without (runtime, state) (keyweir_sandboxes{state!="closed"}) / keyweir_sandboxes_limit > 0.9
         for: 10m
@@ -130,8 +140,8 @@ groups:
         annotations:
           summary: "The spool on {{ $labels.instance }} dropped events that the sink {{ $labels.sink }} never got."
           runbook: >-
-            Loss goes on until the sink is back, so mend it first. Then give the spool more room,
-            or have the node refuse egress that it cannot record.
+            Loss goes on until the sink is back, so mend it first. Then raise spool.size, or set
+            unrecorded_egress to refuse.
 
       - alert: KeyweirSpoolFailing
         expr: keyweir_spool_failing == 1
@@ -179,8 +189,8 @@ groups:
         annotations:
           summary: "What Kafka lacks fills {{ $value | humanizePercentage }} of the spool on {{ $labels.instance }}."
           runbook: >-
-            At the limit the node drops those events, or refuses egress. Bring Kafka back or give
-            the spool more room.
+            At the limit the node drops those events, or refuses egress. Bring Kafka back, or
+            raise spool.size.
 
   - name: keyweir-approvals
     rules:

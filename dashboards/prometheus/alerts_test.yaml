@@ -52,6 +52,20 @@ tests:
         eval_time: 19m
         exp_samples: [{labels: '{instance="bad"}', value: 1}]
 
+  - name: KeyweirHelperDown
+    interval: 1m
+    input_series:
+      - {series: 'keyweir_helpers{instance="bad", helper="shipper", state="down"}', values: 0x10 1x30}
+      - {series: 'keyweir_helpers{instance="good", helper="shipper", state="down"}', values: 0x10 1 0x29}
+      - {series: 'keyweir_helpers{instance="bad", helper="shipper", state="up"}', values: 1x10 0x30}
+      - {series: 'keyweir_helpers{instance="good", helper="shipper", state="up"}', values: 1x40}
+    alert_rule_test:
+      - {alertname: KeyweirHelperDown, eval_time: 12m, exp_alerts: []}
+    promql_expr_test:
+      - expr: count by (instance) (ALERTS{alertname="KeyweirHelperDown", alertstate="firing"})
+        eval_time: 13m
+        exp_samples: [{labels: '{instance="bad"}', value: 1}]
+
   - name: KeyweirSandboxesNearLimit
     interval: 1m
     input_series:
