@@ -44,6 +44,12 @@ __noinline int admit_outbound(struct __sk_buff *skb, struct transit *transit,
     if (!agent_is_alive(transit))
         return count_drop(transit);
 
+    bool needs_record = opening->passage == PASSAGE_DIRECT && !is_repeat;
+    if (needs_record && refuses_unrecorded() && !can_record_flow(transit->key.sandbox)) {
+        record_denial(skb, transit, REASON_RECORD_UNAVAILABLE, 0);
+        return refuse(skb, transit);
+    }
+
     flow = flow_open(skb, transit, opening->passage);
     if (!flow) {
         record_denial(skb, transit, REASON_QUOTA_EXCEEDED, 0);
@@ -51,7 +57,7 @@ __noinline int admit_outbound(struct __sk_buff *skb, struct transit *transit,
     }
 
     sender_of(skb, &flow->actor);
-    if (opening->passage == PASSAGE_DIRECT && !is_repeat)
+    if (needs_record)
         record_flow(transit, PASSAGE_DIRECT, REASON_ALLOWED, opening->entry);
     return UNDECIDED;
 }

@@ -55,6 +55,14 @@ static __always_inline struct node_rules *find_node_rules(void)
     return bpf_map_lookup_elem(&node_rules, &only);
 }
 
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(map_flags, BPF_F_MMAPABLE);
+    __uint(max_entries, 1);
+    __type(key, __u32);
+    __type(value, struct assurance);
+} assurance SEC(".maps");
+
 static __always_inline struct sandbox_state *find_state(__u32 sandbox)
 {
     return bpf_map_lookup_elem(&sandboxes, &sandbox);

@@ -91,7 +91,10 @@ __noinline int record_flow(const struct transit *transit, __u32 passage, __u32 r
 
     count_verdict(transit->key.sandbox,
                   passage == PASSAGE_INBOUND ? SUBJECT_INBOUND : SUBJECT_OUTBOUND, reason);
+
+    /* One that can_record_flow() has let open may use the room that was to spare. */
+    __u64 direct_share = refuses_unrecorded() ? BUDGET_WHOLE : RING_SHARE_FLOWS;
     record_send(&record.header, sizeof(record),
-                passage == PASSAGE_INBOUND ? RING_SHARE_INBOUND : RING_SHARE_FLOWS);
+                passage == PASSAGE_INBOUND ? RING_SHARE_INBOUND : direct_share);
     return 0;
 }

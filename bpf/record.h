@@ -39,10 +39,31 @@ static __always_inline void count_verdict(__u32 sandbox, enum kernel_subject sub
         __sync_fetch_and_add(&kernel_tally.verdicts[subject][reason], 1);
 }
 
+static __always_inline bool ring_has_room(__u64 share)
+{
+    return bpf_ringbuf_query(&records, BPF_RB_AVAIL_DATA) <= RING_SIZE / BUDGET_WHOLE * share;
+}
+
+static __always_inline bool refuses_unrecorded(void)
+{
+    struct node_rules *rules = find_node_rules();
+
+    return !is_standalone() && rules && rules->refuses_unrecorded;
+}
+
+/* Is the record being kept, and is there room to spare for this sandbox's next flow in it? */
+__noinline int can_record_flow(__u32 sandbox)
+{
+    __u32 only = 0;
+    struct assurance *row = is_standalone() ? NULL : bpf_map_lookup_elem(&assurance, &only);
+
+    return row && bpf_ktime_get_boot_ns() < row->until && ring_has_room(RING_SHARE_FLOWS) &&
+           budget_spend(sandbox, BUDGET_RECORDS, 0, RING_SHARE_FLOWS);
+}
+
 static __always_inline void record_send(struct record_header *header, __u64 size, __u64 share)
 {
-    if (bpf_ringbuf_query(&records, BPF_RB_AVAIL_DATA) > RING_SIZE / BUDGET_WHOLE * share ||
-        !budget_spend(header->sandbox, BUDGET_RECORDS, 1, share) ||
+    if (!ring_has_room(share) || !budget_spend(header->sandbox, BUDGET_RECORDS, 1, share) ||
         bpf_ringbuf_output(&records, header, size, 0) < 0)
         record_count_lost(header->sandbox);
 }

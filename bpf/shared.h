@@ -98,6 +98,16 @@ struct node_rules {
     struct pace paces[BUDGET_COUNT];
     __u32 api_port;
     __u32 metrics_port;
+    __u64
+        refuses_unrecorded; /* not 0: a direct flow needs the assurance, and room for its record */
+};
+
+/* The one row of the map `assurance`: see userspace/ipc/assurance.h. Times are of CLOCK_BOOTTIME.
+ */
+struct assurance {
+    __u64 until;
+    __u64 trouble; /* why there is none */
+    __u64 since;   /* the start of a spell of refusal whose end is not recorded yet, or 0 */
 };
 
 /* What the programs judge by themselves. */

@@ -1,5 +1,7 @@
 #include "exporters/allowance.h"
 
+#include <sys/param.h>
+
 #include "userspace/base/clock.h"
 
 bool allowance_take(struct allowance *allowance, uint32_t rate, enum event_rank rank, uint64_t time)
@@ -19,4 +21,16 @@ bool allowance_take(struct allowance *allowance, uint32_t rate, enum event_rank 
 
     allowance->until = until;
     return true;
+}
+
+void allowance_charge(struct allowance *allowance, uint32_t rate, size_t size)
+{
+    if (rate == 0 || size < ALLOWANCE_EVENT_SIZE)
+        return;
+
+    uint64_t empty =
+        allowance->now + (ALLOWANCE_BURST_SECONDS + RANK_COUNT - 1) * NANOSECONDS_PER_SECOND;
+    uint64_t cost = size / ALLOWANCE_EVENT_SIZE * (NANOSECONDS_PER_SECOND / rate);
+
+    allowance->until = MIN(allowance->until + cost, empty);
 }

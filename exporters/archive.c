@@ -1,11 +1,10 @@
 #include "exporters/archive.h"
 
 #include <inttypes.h>
-#include <sys/stat.h>
 
 #include "exporters/entry_state.h"
 #include "exporters/events.h"
-#include "userspace/base/file.h"
+#include "userspace/ipc/tally.h"
 
 /* How long readers are served at the end. After a crash, the next agent is waiting. */
 #define STOP_MILLISECONDS 5000
@@ -23,14 +22,18 @@ static int open_node_record(struct archive *archive, struct slice uid, struct di
     archive->node->id = 0;
     archive->node->notices = (struct notices){0};
     err = ledger_bind(archive->ledger, archive->node);
-    if (err < 0)
-        return diag_error(diag, err, "cannot start the node's record");
+    return err < 0 ? diag_error(diag, err, "cannot start the node's record") : 0;
+}
 
-    /* An audit file, which comes later, is to have what is written meanwhile. */
-    struct bookmark *file = &archive->node->entry->state.file;
-    if (file->next_number == 0)
-        *file = (struct bookmark){spool_end(&archive->ledger->spool), archive->ledger->events + 1};
-    return 0;
+static void archive_free(struct archive *archive)
+{
+    delivery_clear(&archive->delivery);
+    upkeep_close(&archive->upkeep);
+    fd_close(&archive->retention.cursor);
+    fd_close(&archive->rotation_bell);
+    if (archive->node)
+        trail_free(archive->node);
+    free(archive);
 }
 
 int archive_open(struct outlet *outlet, int folder, struct spool_limits limits,
@@ -43,59 +46,79 @@ int archive_open(struct outlet *outlet, int folder, struct spool_limits limits,
         return err;
     outlet->sink = &ledger->sink;
 
-    AUTO_FREE struct archive *archive = malloc(sizeof(*archive));
+    struct archive *archive = malloc(sizeof(*archive));
     if (!archive)
         return diag_error(diag, -ENOMEM, "cannot open the spool");
 
-    *archive = (struct archive){outlet, ledger, .inherited_events = ledger->events};
-    err = open_node_record(archive, call->parts[EXPORTER_CONFIGURE_NODE], diag);
+    *archive =
+        (struct archive){outlet, ledger, .rotation_bell = -1, .inherited_events = ledger->events};
+    archive->retention = RETENTION(&archive->upkeep, &archive->delivery);
+    err = upkeep_open(&archive->upkeep, &ledger->spool, call->parts[EXPORTER_CONFIGURE_BOOT],
+                      call->parts[EXPORTER_CONFIGURE_HAD_SPOOL].size > 0, diag)
+              ?: open_node_record(archive, call->parts[EXPORTER_CONFIGURE_NODE], diag);
     if (err < 0) {
-        if (archive->node)
-            trail_free(archive->node);
+        archive_free(archive);
         return err;
     }
 
-    if (ledger->spool.was_damaged)
-        trail_count_loss(archive->node, GAP_MALFORMED, 0);
+    archive_recall_file(archive);
+    archive_inherit(archive);
     gap_event_write(archive->node);
-    *out = MOVE(archive);
+    *out = archive;
     return 0;
 }
 
 void archive_close(struct archive *archive)
 {
+    struct feed *file = archive->delivery.node_file;
+
+    assurer_close(&archive->assurer);
     archive_store(archive);
+
+    /* Nobody rotates it any more, and it is to have the record's end. */
+    if (file && archive->is_stopping)
+        feed_limit(file, 0);
     delivery_finish(&archive->delivery,
                     archive->is_stopping ? STOP_MILLISECONDS : CRASH_MILLISECONDS);
-    archive_store(archive);
-    if (archive->is_stopping)
-        spool_sync(&archive->ledger->spool);
+    if (file)
+        upkeep_settle_file(&archive->upkeep, file->fd, file->owner->state.file);
 
-    delivery_clear(&archive->delivery);
-    trail_free(archive->node);
-    free(archive);
+    bool is_whole = archive_store(archive) == 0 && archive->is_stopping;
+    archive_bequeath(archive);
+    upkeep_conclude(&archive->upkeep, is_whole ? MARK_STOPPED : 0);
+    archive_free(archive);
 }
 
-static uint64_t find_oldest_needed(const struct archive *archive)
+static enum record_trouble find_trouble(const struct archive *archive)
 {
-    const struct bookmark *file = &archive->node->entry->state.file;
-    uint64_t position = file->next_number > 0 ? file->position : UINT64_MAX;
-
-    for (const struct feed *feed = archive->delivery.feeds; feed; feed = feed->next) {
-        if (feed->is_kept && feed->owner->state.file.position < position)
-            position = feed->owner->state.file.position;
-    }
-    return position;
+    if (archive->ledger->spool.is_held)
+        return TROUBLE_SPOOL_FULL;
+    return archive->ledger->error < 0 || archive->upkeep.error < 0 ? TROUBLE_SPOOL_UNWRITABLE
+                                                                   : TROUBLE_NONE;
 }
 
 int archive_store(struct archive *archive)
 {
     struct sink *sink = &archive->ledger->sink;
-    int err = sink->flush(sink);
+    struct spool *spool = &archive->ledger->spool;
+    size_t segment_count = spool->folder.count;
 
-    while ((err == -ENOSPC || err == -EDQUOT) &&
-           spool_drop_before(&archive->ledger->spool, find_oldest_needed(archive)))
+    /* Until then it knows neither its bound nor its sinks. */
+    if (!archive->is_ready)
+        return sink->flush(sink);
+
+    if (spool->is_held)
+        retention_trim(&archive->retention);
+
+    int err = sink->flush(sink);
+    if (spool->folder.count > segment_count)
+        upkeep_sync_spool(&archive->upkeep);
+    while ((err == -ENOSPC || err == -EDQUOT) && !spool->is_held &&
+           retention_yield(&archive->retention))
         err = sink->flush(sink);
+
+    retention_trim(&archive->retention);
+    assurer_renew(&archive->assurer, find_trouble(archive), archive->node);
     return err;
 }
 
@@ -103,7 +126,29 @@ bool archive_step(struct archive *archive)
 {
     if (archive->ledger->error == 0)
         archive_store(archive);
-    return delivery_step(&archive->delivery);
+
+    bool has_more = delivery_step(&archive->delivery);
+    if (archive->delivery.node_file && archive->delivery.node_file->is_full)
+        archive_tend_file(archive);
+    return has_more || (archive->ledger->error == 0 && archive->ledger->spool.batch.size > 0);
+}
+
+bool archive_idle(struct archive *archive)
+{
+    return archive->is_ready && archive->ledger->error == 0 && upkeep_pack(&archive->upkeep);
+}
+
+size_t archive_list_fds(const struct archive *archive, struct pollfd fds[ARCHIVE_MAX_FDS])
+{
+    fds[0] = (struct pollfd){archive->upkeep.bell, POLLIN};
+    return 1 + delivery_list_fds(&archive->delivery, fds + 1);
+}
+
+void archive_take_fds(struct archive *archive, const struct pollfd *fds)
+{
+    delivery_take_fds(&archive->delivery, fds + 1);
+    if (fds[0].revents)
+        upkeep_collect(&archive->upkeep, false);
 }
 
 static void end_unclaimed(struct archive *archive, struct ledger_entry *entry)
@@ -124,6 +169,7 @@ static void end_unclaimed(struct archive *archive, struct ledger_entry *entry)
     }
 
     trail->notices.queue = NULL;
+    archive_warn_of_reuse(archive, trail);
     ledger_announce_ending(entry, &ending);
     gap_event_write(trail);
     lifecycle_event_write_detach(trail, &ending, SLICE(""));
@@ -156,15 +202,24 @@ static void tell_failure(struct archive *archive, int err, const char *name, boo
 void archive_tick(struct archive *archive)
 {
     struct feed *file = archive->delivery.node_file;
+    int err = archive_store(archive) ?: archive->upkeep.error;
 
-    tell_failure(archive, archive_store(archive), archive->ledger->sink.name,
-                 &archive->told_spool_error);
+    tally->record.spool_error = (uint64_t)-err;
+    tell_failure(archive, err, archive->ledger->sink.name, &archive->told_spool_error);
     if (file && file->error != -EAGAIN)
         tell_failure(archive, file->error, file->sink->name, &archive->told_file_error);
 
     if (archive->owes_endings && archive->is_ready && archive->ledger->error == 0)
         end_all_unclaimed(archive);
 
+    archive_bequeath(archive);
+    upkeep_tick(&archive->upkeep);
+    if (archive->ledger->spool.is_abandoned)
+        ledger_touch(archive->ledger, archive->node->entry);
+
+    archive->has_rung = false;
+    archive_tend_file(archive);
+    retention_report(&archive->retention);
     delivery_retry(&archive->delivery);
     gap_event_write(archive->node);
 }
@@ -196,6 +251,7 @@ int archive_admit(struct archive *archive, struct trail *trail, struct message *
         trail_count_loss(trail, GAP_AGENT_DOWN, 0);
         trail->may_lack_counters = true;
     }
+    archive_warn_of_reuse(archive, trail);
     return 0;
 }
 
@@ -226,6 +282,20 @@ void archive_dismiss(struct archive *archive, struct trail *trail)
     ledger_unbind(archive->ledger, trail);
 }
 
+void archive_apply_settings(struct archive *archive, const struct settings *settings)
+{
+    archive->ledger->spool.limits = spool_limits_for(settings->spool_size);
+    archive->retention.keeps_needed = settings->refuses_unrecorded;
+    archive->assurer.refuses = settings->refuses_unrecorded;
+    archive_store(archive);
+}
+
+void archive_follow_cursor(struct archive *archive, struct message *call)
+{
+    fd_close(&archive->retention.cursor);
+    archive->retention.cursor = call->fd_count > 0 ? MOVE_FD(call->fds[0]) : -1;
+}
+
 void archive_become_ready(struct archive *archive)
 {
     struct ledger *ledger = archive->ledger;
@@ -235,38 +305,14 @@ void archive_become_ready(struct archive *archive)
     /* A file that is configured some day starts with that day's events. */
     if (!archive->delivery.node_file) {
         archive->node->entry->state.file = (struct bookmark){0};
+        archive->upkeep.marks.filed = (struct bookmark){0};
+        upkeep_write_marks(&archive->upkeep);
         ledger_touch(ledger, archive->node->entry);
     }
+
     archive->is_ready = true;
-}
-
-static bool is_same_file(int left, int right)
-{
-    struct stat first;
-    struct stat second;
-
-    return fstat(left, &first) == 0 && fstat(right, &second) == 0 && file_is_same(&first, &second);
-}
-
-int archive_reopen(struct archive *archive, struct message *call, struct diag *diag)
-{
-    struct feed *old = archive->delivery.node_file;
-
-    if (call->fd_count != 1)
-        return diag_fail(diag, -EINVAL, "the call has no audit file");
-    if (old && is_same_file(old->fd, call->fds[0]))
-        return 0;
-
-    struct feed *feed = feed_new_kept(archive->node, archive->ledger, MOVE_FD(call->fds[0]));
-    if (!feed)
-        return diag_error(diag, -ENOMEM, "cannot use the audit file");
-
-    if (!feed->is_file && !old && feed->taken.next_number <= archive->inherited_events)
-        feed_end_line(feed);
-    if (old)
-        delivery_drop(&archive->delivery, old);
-    delivery_add(&archive->delivery, feed);
-    return 0;
+    archive_store(archive);
+    retention_report(&archive->retention);
 }
 
 int archive_subscribe(struct archive *archive, struct message *call, struct diag *diag)

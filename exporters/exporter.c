@@ -444,3 +444,23 @@ void exporter_take_malformed(struct exporter *exporter, uint32_t sandbox)
     for (struct trail *trail = exporter->trails; trail && sandbox == 0; trail = trail->hh.next)
         trail_count_loss(trail, GAP_MALFORMED, 1);
 }
+
+bool exporter_vouch(struct exporter *exporter, uint32_t worker, uint32_t sandbox)
+{
+    const struct trail *trail = find_trail(exporter, sandbox);
+    if (!trail || trail->worker == worker)
+        return true;
+
+    if (exporter->archive)
+        trail_count_loss(exporter->archive->node, GAP_FORGED, 1);
+    return false;
+}
+
+void exporter_take_nameless(struct exporter *exporter, uint32_t worker)
+{
+    FOR_EACH_TRAIL(exporter, trail)
+    {
+        if (trail->worker == worker)
+            trail_count_loss(trail, GAP_MALFORMED, 1);
+    }
+}

@@ -44,6 +44,15 @@ MUST_CHECK int exporter_note_limit(struct exporter *exporter, const struct messa
 void exporter_take_record(struct exporter *exporter, const struct record *record);
 void exporter_take_event(struct exporter *exporter, const struct audit_event *event);
 
+/*
+ * May this worker's message about the sandbox be taken? One about another worker's sandbox is told
+ * of on the node's record, and touches no other.
+ */
+bool exporter_vouch(struct exporter *exporter, uint32_t worker, uint32_t sandbox);
+
+/* Counts an item of this worker's that names nobody. */
+void exporter_take_nameless(struct exporter *exporter, uint32_t worker);
+
 /* Counts an item that could not be read. If `sandbox` is 0 it may have been anyone's. */
 void exporter_take_malformed(struct exporter *exporter, uint32_t sandbox);
 

@@ -1,11 +1,13 @@
 #include "exporters/feed.h"
 
+#include <sys/param.h>
 #include <sys/stat.h>
 
 #include "exporters/entry_state.h"
 #include "exporters/events.h"
 #include "exporters/file_sink.h"
 #include "exporters/stream_sink.h"
+#include "userspace/ipc/tally.h"
 
 /* More than a step writes, with room for what others append to a file that is shared. */
 #define TAIL_SIZE (4 * SINK_LINE_MAX_SIZE)
@@ -43,6 +45,11 @@ static uint64_t number_of(const struct feed *feed, const struct frame *frame)
 
 static int put(struct feed *feed, struct slice text)
 {
+    feed->is_full = feed->max_size > 0 && feed->size > 0 && feed->size + text.size > feed->max_size;
+    if (feed->is_full)
+        return -EXFULL;
+
+    feed->size += text.size;
     feed->is_unflushed = true;
     return feed->sink->take(feed->sink, &(struct sink_line){.text = text});
 }
@@ -59,6 +66,8 @@ static int skip_to(struct feed *feed, uint64_t number)
         if (err < 0)
             return err;
         feed->missed += number - first;
+        if (feed->is_kept && feed->reads_all)
+            tally->record.file_missed_events += number - first;
     }
 
     feed->taken.next_number = number;
@@ -80,14 +89,19 @@ static int fill(struct feed *feed)
 {
     struct frame frame;
 
+    /* Someone else may have appended to it, or emptied it. */
+    if (feed->max_size > 0)
+        feed->size = (uint64_t)MAX(lseek(feed->fd, 0, SEEK_END), 0);
+
     for (size_t size = 0; size < FEED_STEP_SIZE && feed_count_unread(feed) > 0;) {
         uint64_t position = feed->taken.position;
 
-        if (!spool_read(&feed->ledger->spool, &position, &frame))
-            return skip_to(feed, find_last_number(feed) + 1);
+        int err = spool_read(&feed->ledger->spool, &position, &frame);
+        if (err < 0)
+            return err == -ENODATA ? skip_to(feed, find_last_number(feed) + 1) : err;
 
         uint64_t number = number_of(feed, &frame);
-        int err =
+        err =
             number > 0 && number >= feed->taken.next_number ? take_event(feed, &frame, number) : 0;
         if (err < 0)
             return err;
@@ -108,6 +122,8 @@ static bool needs_ending(const struct feed *feed)
 
 bool feed_has_work(struct feed *feed)
 {
+    if (feed->is_full)
+        return feed->is_unflushed;
     if (feed->is_unflushed || feed_count_unread(feed) > 0 || needs_ending(feed))
         return true;
 
@@ -141,8 +157,12 @@ static int end_stream(struct feed *feed)
 
 void feed_step(struct feed *feed)
 {
-    int err = flush(feed) ?: fill(feed);
+    int err = flush(feed);
 
+    if (err == 0 && !feed->is_full)
+        err = fill(feed);
+    if (err == -EXFULL)
+        err = 0;
     if (err == 0 && needs_ending(feed))
         err = end_stream(feed);
     feed->error = err ?: flush(feed);
@@ -177,7 +197,8 @@ static void skip_written(struct feed *feed, off_t file_size)
     if (!bytes || pread(feed->fd, bytes, size, file_size - (off_t)size) != (ssize_t)size)
         return;
 
-    while (feed_count_unread(feed) > 0 && spool_read(&feed->ledger->spool, &position, &frame)) {
+    while (feed_count_unread(feed) > 0 &&
+           spool_read(&feed->ledger->spool, &position, &frame) == 0) {
         uint64_t number = number_of(feed, &frame);
         if (number < feed->taken.next_number)
             continue;
@@ -255,6 +276,12 @@ struct feed *feed_new_passing(struct ledger_entry *owner, struct ledger *ledger,
     if (!follow)
         feed->last_number = count_stored(feed);
     return give_sink(feed);
+}
+
+void feed_limit(struct feed *feed, uint64_t max_size)
+{
+    feed->max_size = feed->is_file ? max_size : 0;
+    feed->is_full = false;
 }
 
 void feed_end_line(struct feed *feed)

@@ -19,7 +19,10 @@ struct feed {
     struct sink *sink;
     int fd; /* the sink's */
     bool is_file;
-    int error; /* of the last step; -EAGAIN if the stream has no room */
+    uint64_t max_size; /* of a file that is rotated, or 0 */
+    uint64_t size;     /* that it will have once the sink is flushed */
+    bool is_full;      /* the next line does not fit */
+    int error;         /* of the last step; -EAGAIN if the stream has no room */
 
     struct bookmark taken; /* by the sink */
     uint64_t last_number;  /* where it stops, or UINT64_MAX */
@@ -54,6 +57,9 @@ void feed_step(struct feed *feed);
 
 /* Has a subscriber been sent all that it will be? */
 bool feed_is_finished(const struct feed *feed);
+
+/* With a `max_size` other than 0, a regular file takes no line that would make it larger. */
+void feed_limit(struct feed *feed, uint64_t max_size);
 
 /* For a stream in which an earlier exporter may have left half a line. */
 void feed_end_line(struct feed *feed);

@@ -5,12 +5,21 @@
 #include "userspace/base/clock.h"
 #include "userspace/ipc/tally.h"
 
+static void put_reuse(struct buffer *out, const struct trail *trail)
+{
+    json_begin_object(out, "reused_from");
+    json_put_number(out, "audit", trail->resumed_after[LOG_KIND_AUDIT] + 1);
+    json_put_number(out, "lifecycle", trail->resumed_after[LOG_KIND_LIFECYCLE] + 1);
+    json_end_object(out);
+}
+
 static int write_gap(struct trail *trail, enum gap_cause cause)
 {
     const struct gap *gap = &trail->gaps[cause];
     const struct ocsf_heading heading = ocsf_finding_heading("finding.gap", clock_now());
     struct buffer *out = ocsf_begin(trail, &heading);
     struct buffer *message = &trail->outlet->message;
+    bool may_reuse = cause == GAP_MACHINE_DOWN || cause == GAP_SPOOL_LOST;
 
     ocsf_put_finding(trail, "Gap in the record");
     ocsf_begin_unmapped(trail);
@@ -20,13 +29,18 @@ static int write_gap(struct trail *trail, enum gap_cause cause)
     json_put_flag(out, "size_unknown", gap->is_unbounded);
     if (cause == GAP_SENSOR_SKIPPED)
         json_put_number(out, "sensor_misses", trail->sensor_misses);
+    if (may_reuse)
+        put_reuse(out, trail);
 
     if (gap->is_unbounded)
         buffer_append(message, SLICE("an unknown number of events"));
     else
         buffer_format(message, "%" PRIu64 " event%s", gap->count, gap->count == 1 ? "" : "s");
     buffer_format(message, " %s unrecorded: %s",
-                  cause == GAP_SENSOR_SKIPPED ? "may have gone" : "went", gap_cause_phrase(cause));
+                  cause == GAP_SENSOR_SKIPPED || may_reuse ? "may have gone" : "went",
+                  gap_cause_phrase(cause));
+    if (may_reuse)
+        buffer_append(message, SLICE(", so their numbers may be used again"));
     ocsf_end(trail);
 
     return trail_try_commit(trail, LOG_KIND_AUDIT);

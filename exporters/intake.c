@@ -28,6 +28,7 @@ struct intake {
     uint64_t times_empty; /* that all channels were found empty, so far */
 
     bool holds_event;
+    uint32_t worker; /* that sent it */
     struct audit_event event;
     struct message_storage storage;
 };
@@ -40,6 +41,7 @@ static int receive(struct intake *intake, struct message *message)
     while (epoll_wait(intake->watch, &ready, 1, 0) == 1) {
         int *channel = &intake->channels[ready.data.u32];
 
+        intake->worker = ready.data.u32;
         int err = message_receive(*channel, message, &intake->storage, MSG_DONTWAIT);
         if (err == 0 || err == -EBADMSG || err == -EAGAIN)
             return err;
@@ -66,6 +68,13 @@ static bool fetch_event(struct intake *intake)
 
     intake->received++;
     intake->items_left--;
+    if (message.sandbox == 0) {
+        exporter_take_nameless(intake->exporter, intake->worker);
+        return true;
+    }
+    if (!exporter_vouch(intake->exporter, intake->worker, message.sandbox))
+        return true;
+
     intake->holds_event = err == 0 && audit_event_from_message(&message, &intake->event);
     if (!intake->holds_event) {
         exporter_take_malformed(intake->exporter, message.sandbox);
@@ -81,7 +90,9 @@ static bool fetch_event(struct intake *intake)
 
 static void release_event(struct intake *intake)
 {
-    if (intake->holds_event)
+    /* Again, for its sandbox may have been added while it was held. */
+    if (intake->holds_event &&
+        exporter_vouch(intake->exporter, intake->worker, intake->event.sandbox))
         exporter_take_event(intake->exporter, &intake->event);
     intake->holds_event = false;
 }

@@ -18,7 +18,7 @@ struct intake;
 struct intake *intake_new(struct exporter *exporter, int ring);
 void intake_free(struct intake *intake);
 
-/* Owns `channel`, even if it fails. */
+/* For the next worker, from 0. Owns `channel`, even if it fails. */
 MUST_CHECK bool intake_add_channel(struct intake *intake, int channel);
 
 /* What to wait for when intake_step() has returned false. Returns how many. */

@@ -43,9 +43,10 @@ static int confine_for_agent(int folder, struct diag *diag)
         {SCMP_SYS(unlinkat), folder},         {SCMP_SYS(getdents64), folder},
         {SCMP_SYS(pwrite64), ANY_ARGUMENT},   {SCMP_SYS(ftruncate), ANY_ARGUMENT},
         {SCMP_SYS(fdatasync), ANY_ARGUMENT},  {SCMP_SYS(newfstatat), ANY_ARGUMENT},
+        {SCMP_SYS(fchmod), ANY_ARGUMENT},     {SCMP_SYS(eventfd2), ANY_ARGUMENT},
     };
 
-    return confine_process(calls, ARRAY_SIZE(calls), diag);
+    return confine_threaded(calls, ARRAY_SIZE(calls), diag);
 }
 
 /* Before confinement, and the message's copy of the key does not outlast it. */
@@ -126,6 +127,9 @@ static int apply_settings(struct exporter *exporter, const struct message *call,
         return diag_fail(diag, -EINVAL, "the settings are not well formed");
 
     exporter->outlet.event_rate = settings.quotas.events;
+    exporter->outlet.keeps_egress = settings.refuses_unrecorded;
+    if (exporter->archive)
+        archive_apply_settings(exporter->archive, &settings);
     return 0;
 }
 
@@ -142,6 +146,14 @@ static int carry_out_for_agent(struct service *service, struct message *call, st
         return diag_fail(diag, -ENOTSUP, "this exporter has no spool");
     if (call->type == MESSAGE_EXPORTER_REOPEN)
         return archive_reopen(archive, call, diag);
+    if (call->type == MESSAGE_EXPORTER_ROTATE)
+        return archive_permit_rotation(archive, diag);
+    if (call->type == MESSAGE_EXPORTER_ASSURANCE)
+        return assurer_open(&archive->assurer, call->fd_count == 1 ? call->fds[0] : -1, diag);
+    if (call->type == MESSAGE_EXPORTER_CURSOR) {
+        archive_follow_cursor(archive, call);
+        return 0;
+    }
 
     /* A caller who asks what has happened expects to hear of what it has just seen. */
     if (call->number == 0)
@@ -165,6 +177,9 @@ static int carry_out(struct service *service, struct message *call, struct sandb
         return exporter_note(service->exporter, call, diag);
     case MESSAGE_EXPORTER_READY:
     case MESSAGE_EXPORTER_REOPEN:
+    case MESSAGE_EXPORTER_ROTATE:
+    case MESSAGE_EXPORTER_CURSOR:
+    case MESSAGE_EXPORTER_ASSURANCE:
     case MESSAGE_EXPORTER_SUBSCRIBE:
         return carry_out_for_agent(service, call, diag);
     case MESSAGE_EXPORTER_LIMIT:
@@ -226,29 +241,31 @@ static int tick_if_due(struct service *service)
 static int serve_once(struct service *service)
 {
     struct exporter *exporter = service->exporter;
-    struct delivery *delivery = exporter->archive ? &exporter->archive->delivery : NULL;
-    struct pollfd fds[1 + DELIVERY_MAX_FDS + INTAKE_MAX_FDS];
+    struct archive *archive = exporter->archive;
+    struct pollfd fds[1 + ARCHIVE_MAX_FDS + INTAKE_MAX_FDS];
     bool is_busy = exporter_is_ready(exporter) && intake_step(service->intake);
     int timeout = tick_if_due(service);
     size_t count = 0;
 
-    if (!is_busy || delivery)
+    if (!is_busy || archive)
         is_busy |= exporter_flush(exporter);
+    if (!is_busy && archive)
+        is_busy = archive_idle(archive);
 
     int err = event_queue_send(&exporter->outlet.notices, HELPER_CONTROL_FD, MSG_DONTWAIT);
     if (err < 0 && err != -EAGAIN)
         return err;
 
     fds[count++] = (struct pollfd){HELPER_CONTROL_FD, err == -EAGAIN ? POLLIN | POLLOUT : POLLIN};
-    if (delivery)
-        count += delivery_list_fds(delivery, fds + count);
+    if (archive)
+        count += archive_list_fds(archive, fds + count);
     if (exporter_is_ready(exporter))
         count += intake_list_fds(service->intake, fds + count);
     if (poll(fds, count, is_busy ? 0 : timeout) < 0)
         return errno == EINTR ? 0 : -errno;
 
-    if (delivery)
-        delivery_take_fds(delivery, fds + 1);
+    if (archive)
+        archive_take_fds(archive, fds + 1);
     return fds[0].revents & ~POLLOUT ? answer_call(service) : 0;
 }
 

@@ -48,6 +48,11 @@ static const struct note_form {
     [NOTE_HELPER_RESTART] = {{"agent.helper_restart", OCSF_LIFECYCLE, RESTART, "Restart",
                               OCSF_HIGH},
                              "restarted a helper"},
+    [NOTE_EGRESS_REFUSED] = {{"agent.egress_refused", OCSF_LIFECYCLE, DISABLE, "Disable",
+                              OCSF_HIGH},
+                             "began to refuse new egress"},
+    [NOTE_EGRESS_RESUMED] = {{"agent.egress_resumed", OCSF_LIFECYCLE, ENABLE, "Enable"},
+                             "ceased to refuse new egress"},
     [NOTE_API_CALL] = {{"api.call", OCSF_API, OCSF_OTHER, "Other"}},
 };
 

@@ -12,9 +12,6 @@
 #define LISTING_SIZE 16384
 #define NO_BLOCK UINT64_MAX
 
-/* More than zlib makes of any block. */
-#define DEFLATED_MAX_SIZE (PACKED_BLOCK_SIZE + 1024)
-
 static const char *const endings[SEGMENT_FORM_COUNT] = {"segment", "packed"};
 
 struct segment_name segment_name(uint64_t base, enum segment_form form)
@@ -132,7 +129,7 @@ void segment_source_close(struct segment_source *source)
 
 static int inflate_block(struct segment_source *source, uint64_t index)
 {
-    unsigned char deflated[DEFLATED_MAX_SIZE];
+    unsigned char deflated[PACKED_DEFLATED_MAX_SIZE];
     uint64_t bounds[2];
     uLongf size = PACKED_BLOCK_SIZE;
 

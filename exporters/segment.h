@@ -11,6 +11,7 @@
 #define PACKED_MAGIC "KWPACKD\n"
 #define PACKED_VERSION 1
 #define PACKED_BLOCK_SIZE (64 * 1024)
+#define PACKED_DEFLATED_MAX_SIZE (PACKED_BLOCK_SIZE + 1024) /* more than zlib makes of any */
 
 /* The shipper reads them as a member of the exporter's group. */
 #define SPOOL_FILE_MODE 0640

@@ -2,16 +2,23 @@
 
 #include <inttypes.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "userspace/base/clock.h"
+#include "userspace/ipc/tally.h"
 
-#define SEGMENT_MAX_SIZE (256 * 1024 * 1024)
-#define WINDOW_SIZE (128 * 1024)
+#define USUAL_SEGMENT_SIZE (4ull * 1024 * 1024)
+#define LEAST_SEGMENTS 16
 
 /* So that checkpoints stay a small part of the spool, however many records there are. */
 #define SEGMENT_PER_CHECKPOINT 4
 
-static struct segment *newest(struct spool *spool)
+struct spool_limits spool_limits_for(uint64_t total_size)
+{
+    return (struct spool_limits){MIN(USUAL_SEGMENT_SIZE, total_size / LEAST_SEGMENTS), total_size};
+}
+
+static const struct segment *newest(const struct spool *spool)
 {
     return &spool->folder.segments[spool->folder.count - 1];
 }
@@ -23,11 +30,7 @@ uint64_t spool_start(const struct spool *spool)
 
 uint64_t spool_end(const struct spool *spool)
 {
-    size_t count = spool->folder.count;
-
-    return count == 0
-               ? 0
-               : spool->folder.segments[count - 1].base + spool->folder.segments[count - 1].size;
+    return spool->end;
 }
 
 uint64_t spool_recent(const struct spool *spool)
@@ -35,23 +38,12 @@ uint64_t spool_recent(const struct spool *spool)
     return spool->folder.segments[spool->folder.count > 1 ? spool->folder.count - 2 : 0].base;
 }
 
-/* Replaces the buffer's bytes with up to `size` of the segment's. */
-static int load(struct buffer *out, const struct segment *segment, uint64_t offset, uint64_t size)
+static int load(struct buffer *out, const struct spool *spool, const struct segment *segment)
 {
-    if (size > segment->size - offset)
-        size = segment->size - offset;
+    AUTO_SEGMENT_SOURCE struct segment_source source = SEGMENT_SOURCE_NONE;
 
-    buffer_truncate(out, 0);
-    char *room = buffer_reserve(out, size);
-    if (!room)
-        return -ENOMEM;
-
-    ssize_t got = TEMP_FAILURE_RETRY(pread(segment->fd, room, size, (off_t)offset));
-    if (got < 0)
-        return -errno;
-
-    buffer_commit(out, (size_t)got);
-    return 0;
+    return segment_source_open(&source, spool->folder.fd, segment->base)
+               ?: segment_source_load(&source, 0, MIN(source.size, SEGMENT_MAX_SIZE), out);
 }
 
 /* The frames up to the last commit. Readers may have had it, whatever is damaged before it. */
@@ -90,7 +82,7 @@ static int replay_previous(struct spool *spool, spool_visitor *visit, void *cont
 {
     AUTO_BUFFER struct buffer bytes = BUFFER(SEGMENT_MAX_SIZE);
 
-    if (spool->folder.count < 2 || load(&bytes, newest(spool) - 1, 0, SEGMENT_MAX_SIZE) < 0)
+    if (spool->folder.count < 2 || load(&bytes, spool, newest(spool) - 1) < 0)
         return 0;
     return replay(slice_skip(buffer_slice(&bytes), sizeof(struct segment_header)), visit, context);
 }
@@ -100,10 +92,10 @@ static int replay_newest(struct spool *spool, spool_visitor *visit, void *contex
                          struct diag *diag)
 {
     AUTO_BUFFER struct buffer bytes = BUFFER(SEGMENT_MAX_SIZE);
-    struct segment *segment = newest(spool);
+    const struct segment *segment = newest(spool);
     struct segment_header header;
 
-    int err = load(&bytes, segment, 0, SEGMENT_MAX_SIZE);
+    int err = load(&bytes, spool, segment);
     if (err < 0)
         return diag_error(diag, err, "cannot read the spool");
     if (bytes.size < sizeof(header))
@@ -122,9 +114,14 @@ static int replay_newest(struct spool *spool, spool_visitor *visit, void *contex
     if (rest.size == 0)
         return -ENODATA;
 
-    segment->size = sizeof(header) + rest.size;
-    if (ftruncate(segment->fd, (off_t)segment->size) < 0)
-        return diag_errno(diag, "cannot cut off the spool's torn end");
+    /* It is packed only if those after it have been lost. */
+    spool->end = segment->base + sizeof(header) + rest.size;
+    if (segment->form == SEGMENT_PACKED)
+        spool->was_damaged = true;
+    else
+        err = spool_folder_resume(&spool->folder, sizeof(header) + rest.size);
+    if (err < 0)
+        return diag_error(diag, err, "cannot cut off the spool's torn end");
 
     if (spool->was_damaged)
         err = replay_previous(spool, visit, context);
@@ -135,11 +132,8 @@ static int replay_newest(struct spool *spool, spool_visitor *visit, void *contex
 int spool_open(struct spool *spool, int folder, struct spool_limits limits, spool_visitor *visit,
                void *context, struct diag *diag)
 {
-    *spool = (struct spool){
-        .limits = limits,
-        .batch = BUFFER(SEGMENT_MAX_SIZE),
-        .window = BUFFER(SEGMENT_MAX_SIZE),
-    };
+    *spool = (struct spool){.limits = limits, .batch = BUFFER(SEGMENT_MAX_SIZE)};
+    segment_window_init(&spool->window);
 
     int err = spool_folder_open(&spool->folder, folder, diag);
     if (err < 0)
@@ -152,6 +146,7 @@ int spool_open(struct spool *spool, int folder, struct spool_limits limits, spoo
         spool_folder_remove(&spool->folder, spool->folder.count - 1);
     }
 
+    spool->is_new = true;
     err = spool_begin_segment(spool, SLICE(""));
     return err < 0 ? diag_error(diag, err, "cannot start the spool") : 0;
 }
@@ -160,7 +155,7 @@ void spool_close(struct spool *spool)
 {
     spool_folder_close(&spool->folder);
     buffer_free(&spool->batch);
-    buffer_free(&spool->window);
+    segment_window_close(&spool->window);
 }
 
 static bool write_commit(struct buffer *out, const struct commit_head *head)
@@ -173,135 +168,125 @@ int spool_commit(struct spool *spool, uint64_t events)
     const struct commit_head head = {clock_nanoseconds(CLOCK_REALTIME), events};
     size_t size = spool->batch.size;
 
+    if (spool->is_held && spool_lacks_room(spool, 1))
+        return -EDQUOT;
     if (!write_commit(&spool->batch, &head))
         return -ENOMEM;
 
-    int err = segment_append(newest(spool), buffer_slice(&spool->batch));
-    buffer_truncate(&spool->batch, err < 0 ? size : 0);
-    if (err == 0)
+    int err = spool_folder_append(&spool->folder, buffer_slice(&spool->batch));
+    if (err == 0) {
+        tally->record.stored += events - spool->committed.events;
         spool->committed = head;
+        spool->end += spool->batch.size;
+    }
+    buffer_truncate(&spool->batch, err < 0 ? size : 0);
     return err;
 }
 
 bool spool_is_due(const struct spool *spool)
 {
-    uint64_t size = spool->folder.segments[spool->folder.count - 1].size;
+    uint64_t size = newest(spool)->file_size;
 
-    return size >= spool->checkpoint_size + spool->limits.segment_size &&
-           size >= spool->checkpoint_size * SEGMENT_PER_CHECKPOINT;
+    return spool->is_abandoned || (size >= spool->checkpoint_size + spool->limits.segment_size &&
+                                   size >= spool->checkpoint_size * SEGMENT_PER_CHECKPOINT);
 }
 
 bool spool_is_overgrown(const struct spool *spool)
 {
-    return spool->folder.segments[spool->folder.count - 1].size >= spool->limits.total_size / 2;
+    return spool->is_abandoned || spool->folder.newest < 0 ||
+           newest(spool)->file_size >= MIN(spool->limits.total_size, SEGMENT_MAX_SIZE) / 2;
 }
 
-bool spool_drop_before(struct spool *spool, uint64_t position)
+bool spool_lacks_room(const struct spool *spool, unsigned segments)
 {
-    if (spool->folder.count < 2 || spool->folder.segments[1].base > position)
-        return false;
-
-    spool_folder_remove(&spool->folder, 0);
-    return true;
-}
-
-static bool is_over_limit(const struct spool *spool)
-{
-    return spool->folder.count == SPOOL_MAX_SEGMENTS ||
-           spool_end(spool) - spool_start(spool) + spool->limits.segment_size >
+    return spool->folder.count + segments > SPOOL_MAX_SEGMENTS ||
+           spool->folder.disk_size + segments * spool->limits.segment_size >
                spool->limits.total_size;
+}
+
+/* An open file would keep its room on the disk. */
+static void let_go(struct spool *spool, size_t index)
+{
+    if (spool->window.source.base == spool->folder.segments[index].base)
+        segment_source_close(&spool->window.source);
+}
+
+void spool_drop_oldest(struct spool *spool)
+{
+    let_go(spool, 0);
+    spool_folder_remove(&spool->folder, 0);
+}
+
+void spool_swap(struct spool *spool, size_t index, uint64_t file_size)
+{
+    let_go(spool, index);
+    spool_folder_swap(&spool->folder, index, file_size);
 }
 
 int spool_begin_segment(struct spool *spool, struct slice checkpoint)
 {
     AUTO_BUFFER struct buffer bytes = BUFFER(SEGMENT_MAX_SIZE);
     struct segment_header header = {.version = SPOOL_VERSION};
+    const struct commit_head head = {clock_nanoseconds(CLOCK_REALTIME), spool->committed.events};
 
     memcpy(header.magic, SPOOL_MAGIC, sizeof(header.magic));
     buffer_append(&bytes, SLICE_OF_OBJECT(header));
     buffer_append(&bytes, checkpoint);
-    if (bytes.failed || !write_commit(&bytes, &spool->committed))
+    if (bytes.failed || !write_commit(&bytes, &head))
         return -ENOMEM;
 
-    while (is_over_limit(spool) && spool_drop_before(spool, UINT64_MAX))
-        continue;
-
-    int err = spool_folder_add(&spool->folder, spool_end(spool), buffer_slice(&bytes));
-    if (err == 0)
+    int err = spool_folder_add(&spool->folder, spool->end, buffer_slice(&bytes));
+    if (err == 0) {
         spool->checkpoint_size = bytes.size;
+        spool->end += bytes.size;
+        spool->is_abandoned = false;
+    }
     return err;
 }
 
-void spool_sync(struct spool *spool)
+static int read_segment(struct spool *spool, uint64_t base, uint64_t end, uint64_t *position,
+                        struct frame *frame)
 {
-    for (size_t i = 0; i < spool->folder.count; i++)
-        fdatasync(spool->folder.segments[i].fd);
-    fdatasync(spool->folder.fd);
+    struct segment_source *source = &spool->window.source;
+
+    int err = source->fd >= 0 && source->base == base
+                  ? 0
+                  : segment_source_open(source, spool->folder.fd, base);
+    return err ?: segment_window_read(&spool->window, position, end, frame);
 }
 
-static bool take_from_window(struct spool *spool, uint64_t *position, struct frame *frame)
+int spool_read(struct spool *spool, uint64_t *position, struct frame *frame)
 {
-    if (*position < spool->window_position)
-        return false;
+    const struct spool_folder *folder = &spool->folder;
 
-    struct slice rest =
-        slice_skip(buffer_slice(&spool->window), *position - spool->window_position);
-    if (!frame_take(&rest, frame))
-        return false;
+    if (segment_window_take(&spool->window, position, frame))
+        return 0;
 
-    *position += frame->whole.size;
-    return true;
-}
-
-static bool take_after_damage(struct spool *spool, const struct segment *segment,
-                              uint64_t *position, struct frame *frame)
-{
-    if (load(&spool->window, segment, *position - segment->base, SEGMENT_MAX_SIZE) < 0)
-        return false;
-
-    struct slice rest = buffer_slice(&spool->window);
-    if (!frame_take_intact(&rest, frame))
-        return false;
-
-    *position += spool->window.size - rest.size;
-    return true;
-}
-
-static bool take_from_segment(struct spool *spool, const struct segment *segment,
-                              uint64_t *position, struct frame *frame)
-{
-    if (*position < segment->base + sizeof(struct segment_header))
-        *position = segment->base + sizeof(struct segment_header);
-
-    uint64_t offset = *position - segment->base;
-    if (offset >= segment->size)
-        return false;
-
-    spool->window_position = *position;
-    if (load(&spool->window, segment, offset, WINDOW_SIZE) < 0)
-        return false;
-
-    size_t size = frame_measure(buffer_slice(&spool->window));
-    if (size > spool->window.size && load(&spool->window, segment, offset, size) < 0)
-        return false;
-    return take_from_window(spool, position, frame) ||
-           take_after_damage(spool, segment, position, frame);
-}
-
-bool spool_read(struct spool *spool, uint64_t *position, struct frame *frame)
-{
-    if (take_from_window(spool, position, frame))
-        return true;
-
-    for (size_t i = 0; i < spool->folder.count; i++) {
-        const struct segment *segment = &spool->folder.segments[i];
-        uint64_t end = i + 1 < spool->folder.count ? segment[1].base : spool_end(spool);
-
+    for (size_t i = spool_folder_find(folder, *position); i < folder->count; i++) {
+        uint64_t end = i + 1 < folder->count ? folder->segments[i + 1].base : spool->end;
         if (*position >= end)
             continue;
-        if (take_from_segment(spool, segment, position, frame))
-            return true;
+
+        /* What is short only for now is no reason to skip a segment. */
+        int err = read_segment(spool, folder->segments[i].base, end, position, frame);
+        if (err == 0 || err == -ENOMEM || err == -EMFILE || err == -ENFILE)
+            return err;
         *position = end;
     }
-    return false;
+    return -ENODATA;
+}
+
+struct commit_head spool_first_commit(struct spool *spool)
+{
+    struct commit_head head = spool->committed;
+    uint64_t position = 0;
+    struct frame frame;
+
+    while (spool_read(spool, &position, &frame) == 0) {
+        if (frame.kind == FRAME_COMMIT && frame_is_intact(&frame)) {
+            frame_read_head(&frame, &head, sizeof(head));
+            break;
+        }
+    }
+    return head;
 }

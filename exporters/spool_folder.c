@@ -1,124 +1,197 @@
 #include "exporters/spool_folder.h"
 
-#include <dirent.h>
 #include <fcntl.h>
-#include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
+#include <sys/param.h>
 
-#define LISTING_SIZE 4096
-#define OPEN_FLAGS (O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC)
+#define DISK_PAGE_SIZE 4096
+#define FIRST_CAPACITY 64
 
-struct segment_name {
-    char text[sizeof("18446744073709551615.segment")];
-};
-
-static struct segment_name name_of(uint64_t base)
+static void resize(struct spool_folder *folder, struct segment *segment, uint64_t file_size)
 {
-    struct segment_name name;
-
-    snprintf(name.text, sizeof(name.text), "%020" PRIu64 ".segment", base);
-    return name;
+    folder->disk_size -= roundup(segment->file_size, DISK_PAGE_SIZE);
+    folder->disk_size += roundup(file_size, DISK_PAGE_SIZE);
+    segment->file_size = file_size;
 }
 
-/* A file with any other name is not ours, and is left alone. */
-static int take_file(struct spool_folder *folder, const char *name, struct diag *diag)
+static int make_room(struct spool_folder *folder)
 {
-    struct slice rest = slice_of(name);
-    struct slice digits;
-    uint64_t base = 0;
-
-    slice_cut(&rest, '.', &digits);
-    if (!slice_to_number(digits, INT64_MAX, &base) || strcmp(name, name_of(base).text) != 0)
+    if (folder->count < folder->capacity)
         return 0;
     if (folder->count == SPOOL_MAX_SEGMENTS)
-        return diag_fail(diag, -E2BIG, "the spool has more than %d segments", SPOOL_MAX_SEGMENTS);
+        return -E2BIG;
 
-    AUTO_FD int fd = openat(folder->fd, name, OPEN_FLAGS);
-    off_t size = fd < 0 ? -1 : lseek(fd, 0, SEEK_END);
-    if (size < 0)
-        return diag_errno(diag, "cannot open %s in the spool", name);
+    size_t capacity = MAX(2 * folder->capacity, FIRST_CAPACITY);
+    struct segment *segments = reallocarray(folder->segments, capacity, sizeof(*segments));
+    if (!segments)
+        return -ENOMEM;
 
-    folder->segments[folder->count++] = (struct segment){base, (uint64_t)size, MOVE_FD(fd)};
+    folder->segments = segments;
+    folder->capacity = capacity;
     return 0;
 }
 
-static int compare_bases(const void *left, const void *right)
+static int take_name(void *context, uint64_t base, enum segment_form form)
 {
-    uint64_t first = ((const struct segment *)left)->base;
-    uint64_t second = ((const struct segment *)right)->base;
+    struct spool_folder *folder = context;
 
-    return (first > second) - (first < second);
+    int err = make_room(folder);
+    if (err == 0)
+        folder->segments[folder->count++] = (struct segment){base, .form = form};
+    return err;
+}
+
+static int compare_segments(const void *left, const void *right)
+{
+    const struct segment *first = left;
+    const struct segment *second = right;
+
+    if (first->base == second->base)
+        return (int)first->form - (int)second->form;
+    return first->base > second->base ? 1 : -1;
+}
+
+static void remove_file(const struct spool_folder *folder, uint64_t base, enum segment_form form)
+{
+    unlinkat(folder->fd, segment_name(base, form).text, 0);
+}
+
+/* A packed file beside its plain one may be unfinished. */
+static void remove_twins(struct spool_folder *folder)
+{
+    size_t kept = 0;
+
+    for (size_t i = 0; i < folder->count; i++) {
+        if (kept > 0 && folder->segments[kept - 1].base == folder->segments[i].base)
+            remove_file(folder, folder->segments[i].base, SEGMENT_PACKED);
+        else
+            folder->segments[kept++] = folder->segments[i];
+    }
+    folder->count = kept;
+}
+
+static int measure(struct spool_folder *folder, struct segment *segment, struct diag *diag)
+{
+    struct segment_name name = segment_name(segment->base, segment->form);
+    AUTO_FD int fd = segment_open_file(folder->fd, name.text, O_RDWR);
+
+    off_t size = fd < 0 ? -1 : lseek(fd, 0, SEEK_END);
+    if (size < 0)
+        return diag_error(diag, fd < 0 ? fd : -errno, "cannot open %s in the spool", name.text);
+
+    resize(folder, segment, (uint64_t)size);
+    return 0;
 }
 
 int spool_folder_open(struct spool_folder *folder, int fd, struct diag *diag)
 {
-    _Alignas(struct dirent64) char listing[LISTING_SIZE];
-    ssize_t size = 0;
+    *folder = (struct spool_folder){.fd = fd, .newest = -1};
 
-    folder->fd = fd;
-    folder->count = 0;
+    int err = make_room(folder) ?: segment_list(fd, take_name, folder);
+    if (err < 0)
+        return diag_error(diag, err, "cannot list the spool");
 
-    /* The offset is shared with the exporter before this one. */
-    lseek(fd, 0, SEEK_SET);
-    while ((size = getdents64(fd, listing, sizeof(listing))) > 0) {
-        for (ssize_t at = 0; at < size;) {
-            const struct dirent64 *entry = (const struct dirent64 *)(listing + at);
-
-            int err = take_file(folder, entry->d_name, diag);
-            if (err < 0)
-                return err;
-            at += entry->d_reclen;
-        }
-    }
-    if (size < 0)
-        return diag_errno(diag, "cannot list the spool");
-
-    qsort(folder->segments, folder->count, sizeof(*folder->segments), compare_bases);
-    return 0;
+    qsort(folder->segments, folder->count, sizeof(*folder->segments), compare_segments);
+    remove_twins(folder);
+    for (size_t i = 0; err == 0 && i < folder->count; i++)
+        err = measure(folder, &folder->segments[i], diag);
+    return err;
 }
 
 void spool_folder_close(struct spool_folder *folder)
 {
-    while (folder->count > 0)
-        fd_close(&folder->segments[--folder->count].fd);
+    free(MOVE(folder->segments));
+    folder->count = 0;
+    fd_close(&folder->newest);
     fd_close(&folder->fd);
 }
 
-int segment_append(struct segment *segment, struct slice bytes)
+size_t spool_folder_find(const struct spool_folder *folder, uint64_t position)
 {
-    for (size_t done = 0; done < bytes.size;) {
-        ssize_t size = TEMP_FAILURE_RETRY(pwrite(segment->fd, bytes.data + done, bytes.size - done,
-                                                 (off_t)(segment->size + done)));
-        if (size <= 0)
-            return size < 0 ? -errno : -EIO;
-        done += (size_t)size;
-    }
+    size_t low = 0;
 
-    segment->size += bytes.size;
+    for (size_t high = folder->count; high - low > 1;) {
+        size_t middle = low + (high - low) / 2;
+
+        if (folder->segments[middle].base <= position)
+            low = middle;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+int spool_folder_resume(struct spool_folder *folder, uint64_t size)
+{
+    struct segment *segment = &folder->segments[folder->count - 1];
+
+    AUTO_FD int fd =
+        segment_open_file(folder->fd, segment_name(segment->base, SEGMENT_PLAIN).text, O_RDWR);
+    if (fd < 0 || ftruncate(fd, (off_t)size) < 0)
+        return fd < 0 ? fd : -errno;
+
+    folder->newest = MOVE_FD(fd);
+    resize(folder, segment, size);
     return 0;
 }
 
 int spool_folder_add(struct spool_folder *folder, uint64_t base, struct slice bytes)
 {
-    int fd =
-        openat(folder->fd, name_of(base).text, OPEN_FLAGS | O_CREAT | O_TRUNC, S_IRUSR | S_IWUSR);
-    if (fd < 0)
-        return -errno;
-
-    folder->segments[folder->count++] = (struct segment){.base = base, .fd = fd};
-    int err = segment_append(&folder->segments[folder->count - 1], bytes);
+    int err = make_room(folder);
     if (err < 0)
-        spool_folder_remove(folder, folder->count - 1);
+        return err;
+
+    AUTO_FD int fd = segment_open_file(folder->fd, segment_name(base, SEGMENT_PLAIN).text,
+                                       O_RDWR | O_CREAT | O_TRUNC);
+    err = fd < 0 ? fd : segment_write(fd, 0, bytes);
+    if (err < 0) {
+        remove_file(folder, base, SEGMENT_PLAIN);
+        return err;
+    }
+
+    /* A write that failed may have left bytes past its end. */
+    if (folder->newest >= 0) {
+        int ignored =
+            ftruncate(folder->newest, (off_t)folder->segments[folder->count - 1].file_size);
+        (void)ignored;
+    }
+
+    fd_close(&folder->newest);
+    folder->newest = MOVE_FD(fd);
+    folder->segments[folder->count] = (struct segment){base, .form = SEGMENT_PLAIN};
+    resize(folder, &folder->segments[folder->count++], bytes.size);
+    return 0;
+}
+
+int spool_folder_append(struct spool_folder *folder, struct slice bytes)
+{
+    struct segment *segment = &folder->segments[folder->count - 1];
+
+    int err = segment_write(folder->newest, segment->file_size, bytes);
+    if (err == 0)
+        resize(folder, segment, segment->file_size + bytes.size);
     return err;
+}
+
+void spool_folder_swap(struct spool_folder *folder, size_t index, uint64_t file_size)
+{
+    struct segment *segment = &folder->segments[index];
+
+    remove_file(folder, segment->base, SEGMENT_PLAIN);
+    segment->form = SEGMENT_PACKED;
+    resize(folder, segment, file_size);
 }
 
 void spool_folder_remove(struct spool_folder *folder, size_t index)
 {
     struct segment *segment = &folder->segments[index];
 
-    unlinkat(folder->fd, name_of(segment->base).text, 0);
-    fd_close(&segment->fd);
+    /* In this order, so that an unfinished packed file never stands alone. */
+    remove_file(folder, segment->base, SEGMENT_PACKED);
+    remove_file(folder, segment->base, SEGMENT_PLAIN);
+    resize(folder, segment, 0);
+
+    if (index == folder->count - 1)
+        fd_close(&folder->newest);
     memmove(segment, segment + 1, (--folder->count - index) * sizeof(*segment));
 }

@@ -59,6 +59,11 @@ static void count(struct trail *trail, const struct audit_event *event)
     }
 }
 
+static bool is_kept_egress(const struct trail *trail, const struct event_facts *facts)
+{
+    return trail->outlet->keeps_egress && facts->action != EVENT_DENIED;
+}
+
 /*
  * No quota holds back the first of a kind of denial, a write that carried a credential, or what
  * went under a review or an approval.
@@ -70,7 +75,7 @@ static void publish(struct trail *trail, const struct audit_event *event)
 
     count(trail, event);
     if (notices_consider(&trail->notices, event) || facts->exchange != 0 ||
-        (event_has_approval(event) && !is_stopped) ||
+        is_kept_egress(trail, facts) || (event_has_approval(event) && !is_stopped) ||
         trail_admit(trail, is_stopped ? RANK_DENIAL : RANK_ORDINARY, facts->time))
         network_event_write(trail, event);
 }
@@ -239,7 +244,8 @@ void traffic_take_flow(struct trail *trail, const struct flow_record *record)
         .text[EVENT_POLICY] = slice_of(trail_policy_at(trail, record->header.time)),
     };
 
-    if (trail_admit(trail, record->is_cut ? RANK_DENIAL : RANK_ORDINARY, facts.time))
+    if ((!is_inbound && is_kept_egress(trail, &facts)) ||
+        trail_admit(trail, record->is_cut ? RANK_DENIAL : RANK_ORDINARY, facts.time))
         network_event_write_flow(trail, &event, record);
 }
 

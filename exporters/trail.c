@@ -61,6 +61,7 @@ int trail_new(struct outlet *outlet, const struct message *call, struct trail **
         .notice_channel = -1,
         .notices = {.queue = &outlet->notices, .sandbox = call->sandbox},
     };
+    message_read_struct(call, EXPORTER_ADD_WORKER, &trail->worker, sizeof(trail->worker));
     render_tags(&trail->tags, call->parts[EXPORTER_ADD_LABELS]);
     if (!trail->uid || !trail->name || !trail->policy_hash || !trail->creator || trail->tags.failed)
         return diag_error(diag, -ENOMEM, "cannot start the sandbox's record");
@@ -135,6 +136,7 @@ int trail_try_commit(struct trail *trail, enum log_kind log)
         advance_chain(trail, log);
     trail->sequences[log]++;
     trail->summary.events++;
+    allowance_charge(&trail->allowance, outlet->event_rate, line.text.size);
     return 0;
 }
 

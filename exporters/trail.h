@@ -30,6 +30,7 @@ struct outlet {
     struct event_queue notices; /* for the agent */
     struct notice_relay relay;
     uint32_t event_rate; /* for each sandbox, or 0 */
+    bool keeps_egress;   /* what was allowed to leave is recorded, whatever the quota */
 };
 
 /* Loss that has yet to be written down. */
@@ -43,6 +44,7 @@ struct ledger_entry;
 
 struct trail {
     uint32_t id; /* 0 for the node's own */
+    uint32_t worker;
     struct outlet *outlet;
     char *uid;
     const char *missing_from; /* for one reader's gap: the log that it is in, if it has one */
@@ -58,6 +60,7 @@ struct trail {
     struct chain_hash hashes[LOG_KIND_COUNT]; /* and their hashes */
     uint64_t unsigned_events;                 /* at the end of the audit log */
     unsigned unsigned_ticks;                  /* since the first of those */
+    uint64_t resumed_after[LOG_KIND_COUNT];   /* the last that the spool had of them */
     struct sandbox_summary summary;
     struct sandbox_state kernel;      /* as last read */
     uint64_t earlier_dropped_packets; /* under earlier agents */

@@ -126,7 +126,7 @@ def test_a_rotation_splits_the_record_and_a_newer_spool_is_refused(lab, agent):
     agent.kill()
     ocsf.check(rotated.read_bytes() + agent.audit_path.read_bytes())
 
-    with max((agent.state / "spool").iterdir()).open("r+b") as segment:
+    with max((agent.state / "spool").glob("*.segment")).open("r+b") as segment:
         segment.seek(SEGMENT_VERSION_OFFSET)
         segment.write(struct.pack("=I", 2))
     agent.start(wait=False)

@@ -52,6 +52,19 @@ static int send_descriptor(struct helper *helper, enum message_type type, int fd
     return helper_send(helper, &(struct message){.type = type, .fd_count = 1, .fds = {fd}}, diag);
 }
 
+int briefing_send_audit(struct node *node, struct diag *diag)
+{
+    struct message call = {
+        .type = MESSAGE_EXPORTER_REOPEN,
+        .number = (int64_t)node->audit_size,
+        .fd_count = EXPORTER_REOPEN_FD_BELL + (node->audit_size > 0),
+        .fds[EXPORTER_REOPEN_FD_FILE] = node->audit,
+        .fds[EXPORTER_REOPEN_FD_BELL] = node->audit_bell,
+    };
+
+    return helper_send(node_exporter(node), &call, diag);
+}
+
 int briefing_configure_exporter(struct node *node, struct diag *diag)
 {
     struct helper *exporter = node_exporter(node);
@@ -64,6 +77,8 @@ int briefing_configure_exporter(struct node *node, struct diag *diag)
         .number = (int64_t)node->started,
         .parts[EXPORTER_CONFIGURE_HOSTNAME] = slice_of(system.nodename),
         .parts[EXPORTER_CONFIGURE_NODE] = slice_of(node->uid),
+        .parts[EXPORTER_CONFIGURE_BOOT] = slice_of(node->boot_id),
+        .parts[EXPORTER_CONFIGURE_HAD_SPOOL] = node->had_spool ? SLICE("1") : SLICE(""),
         .parts[EXPORTER_CONFIGURE_KEY] = node->key ? secret_expose(node->key) : SLICE(""),
         .fd_count = output < 0 ? EXPORTER_FD_OUTPUT : EXPORTER_FD_OUTPUT + 1,
         .fds[EXPORTER_FD_RING] = programs_map(node->programs, "records"),
@@ -77,8 +92,13 @@ int briefing_configure_exporter(struct node *node, struct diag *diag)
                               diag);
     if (err == 0 && node->config)
         err = briefing_send_settings(node, exporter, false, diag);
+    if (err == 0 && node->uid)
+        err = send_descriptor(exporter, MESSAGE_EXPORTER_ASSURANCE,
+                              programs_map(node->programs, "assurance"), diag);
+    if (err == 0 && node->cursor >= 0)
+        err = send_descriptor(exporter, MESSAGE_EXPORTER_CURSOR, node->cursor, diag);
     if (err == 0 && node->uid && node->audit >= 0)
-        err = send_descriptor(exporter, MESSAGE_EXPORTER_REOPEN, node->audit, diag);
+        err = briefing_send_audit(node, diag);
     return err;
 }
 
@@ -133,6 +153,7 @@ int briefing_add_to_exporter(struct node *node, const struct sandbox *sandbox, s
         .parts[EXPORTER_ADD_COVERAGE] = slice_of(sandbox->coverage),
         .parts[EXPORTER_ADD_LABELS] = buffer_slice(&labels),
         .parts[EXPORTER_ADD_DETAILS] = slice_of(sandbox->details),
+        .parts[EXPORTER_ADD_WORKER] = SLICE_OF_OBJECT(sandbox->worker),
         .fd_count = sandbox->outlet_count,
         .fds = {sandbox->outlets[0], sandbox->outlets[1]},
     };

@@ -6,6 +6,7 @@
 
 #include "userspace/agent/node.h"
 
+MUST_CHECK int briefing_send_audit(struct node *node, struct diag *diag);
 MUST_CHECK int briefing_configure_exporter(struct node *node, struct diag *diag);
 MUST_CHECK int briefing_configure_proxy(struct node *node, unsigned worker, struct diag *diag);
 

@@ -44,6 +44,7 @@ int datapath_configure(const struct programs *programs, const struct settings *s
         .paces[BUDGET_CONNECTIONS] = pace_of(CONNECTIONS_PER_SECOND, CONNECTION_BURST),
         .api_port = settings->api_port,
         .metrics_port = settings->metrics_port,
+        .refuses_unrecorded = settings->refuses_unrecorded,
     };
 
     return bpf_map_update_elem(programs_map(programs, "node_rules"), &(uint32_t){0}, &rules,

@@ -39,6 +39,8 @@ void node_init(struct node *node, helper_notice *on_notice, void *context)
         .news = -1,
         .gateway = GATEWAY_NONE,
         .audit = -1,
+        .audit_bell = -1,
+        .cursor = -1,
         .spool = -1,
         .started = clock_now(),
         .on_notice = on_notice,
@@ -99,6 +101,9 @@ static int keep_settings(struct node *node, const struct node_settings *settings
     node->keyring = settings->keyring;
     node->fence = settings->fence;
     node->uid = settings->uid;
+    node->boot_id = settings->boot_id;
+    node->had_spool = settings->had_spool;
+    node->audit_size = settings->audit_size;
     node->has_begun = !settings->uid;
 
     int err = keep_roots(node, settings->roots, diag);
@@ -111,7 +116,11 @@ static int keep_settings(struct node *node, const struct node_settings *settings
         helper_set_patience(&node->helpers[i], AGENT_PATIENCE_MS);
 
     err = settings->audit >= 0 ? keep_descriptor(&node->audit, settings->audit, diag) : 0;
-    return err == 0 && node->uid ? keep_descriptor(&node->spool, settings->spool, diag) : err;
+    if (err < 0 || !node->uid)
+        return err;
+
+    return keep_descriptor(&node->spool, settings->spool, diag)
+               ?: keep_descriptor(&node->audit_bell, settings->audit_bell, diag);
 }
 
 static int connect_workers(struct node *node, struct diag *diag)
@@ -157,15 +166,18 @@ int node_open(struct node *node, const struct node_settings *settings, struct di
 
 int node_begin(struct node *node, struct diag *diag)
 {
-    int err = 0;
+    /* The exporter first, so that the workers find its assurance. */
+    int err = briefing_conclude(node, node_exporter(node), diag)
+                  ?: helper_await(node_exporter(node), NULL, 0, diag);
 
-    for (size_t i = 0; err == 0 && i < node->helper_count; i++)
+    for (size_t i = 1; err == 0 && i < node->helper_count; i++)
         err = briefing_conclude(node, &node->helpers[i], diag);
     for (size_t i = 0; err == 0 && i < node->helper_count; i++)
         err = helper_await(&node->helpers[i], NULL, 0, diag);
 
     err = err ?: custody_follow_config(node, diag);
     node->has_begun = err == 0;
+    node->had_spool = true;
     return err;
 }
 
@@ -197,6 +209,8 @@ void node_close(struct node *node)
     }
     fd_close(&node->news);
     fd_close(&node->audit);
+    fd_close(&node->audit_bell);
+    fd_close(&node->cursor);
     fd_close(&node->spool);
     secret_free(MOVE(node->key));
     buffer_free(&node->roots);
@@ -222,11 +236,33 @@ void node_reconfigure(struct node *node, const struct config *config, struct sli
         say("%s", diag.text);
 }
 
-int node_reopen_audit(struct node *node, int audit, struct diag *diag)
+int node_reopen_audit(struct node *node, int audit, uint64_t size, struct diag *diag)
 {
-    struct message call = {.type = MESSAGE_EXPORTER_REOPEN, .fd_count = 1, .fds = {audit}};
+    struct helper *exporter = node_exporter(node);
 
-    return node_call_exporter(node, &call, diag) ?: keep_descriptor(&node->audit, audit, diag);
+    int err = keep_descriptor(&node->audit, audit, diag);
+    if (err < 0)
+        return err;
+
+    node->audit_size = size;
+    err = briefing_send_audit(node, diag) ?: helper_await(exporter, NULL, 0, diag);
+    return helper_is_up(exporter) ? err : 0;
+}
+
+int node_set_cursor(struct node *node, int cursor, struct diag *diag)
+{
+    struct helper *exporter = node_exporter(node);
+    struct message call = {MESSAGE_EXPORTER_CURSOR, .fd_count = cursor >= 0, .fds = {cursor}};
+
+    if (cursor < 0)
+        fd_close(&node->cursor);
+
+    int err = cursor < 0 ? 0 : keep_descriptor(&node->cursor, cursor, diag);
+    if (err < 0)
+        return err;
+
+    err = helper_call(exporter, &call, diag);
+    return helper_is_up(exporter) ? err : 0;
 }
 
 void node_learn_addresses(struct node *node)

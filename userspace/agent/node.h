@@ -8,6 +8,7 @@
 #include "userspace/agent/helper.h"
 #include "userspace/agent/sandbox.h"
 #include "userspace/config/config.h"
+#include "userspace/ipc/assurance.h"
 
 /* The exporter, then the proxy's workers, then the keeper if there is one. */
 #define NODE_MAX_HELPERS (2 + CONFIG_MAX_WORKERS)
@@ -39,9 +40,14 @@ struct node {
     struct slice fence;
     struct buffer roots;
     int audit;
+    uint64_t audit_size; /* at which the exporter rings `audit_bell`, or 0 */
+    int audit_bell;
+    int cursor;         /* the shipper's, read-only; or -1 */
     struct secret *key; /* signs the record; NULL if none is kept */
     const char *uid;    /* NULL for a standalone run, which replaces no helper */
     int spool;
+    const char *boot_id;
+    bool had_spool;
     uint64_t started;
     bool has_begun;
 
@@ -67,6 +73,10 @@ struct node_settings {
     const char *uid;
     uint64_t owner; /* not 0, and the same after a restart */
     int spool;
+    const char *boot_id;
+    bool had_spool; /* under an earlier agent */
+    uint64_t audit_size;
+    int audit_bell;
 };
 
 static inline struct helper *node_exporter(struct node *node)
@@ -95,7 +105,12 @@ MUST_CHECK int node_begin(struct node *node, struct diag *diag);
 void node_close(struct node *node);
 
 void node_reconfigure(struct node *node, const struct config *config, struct slice roots);
-MUST_CHECK int node_reopen_audit(struct node *node, int audit, struct diag *diag);
+
+/* The node keeps a copy of `audit`. An exporter that is down gets it when it is back. */
+MUST_CHECK int node_reopen_audit(struct node *node, int audit, uint64_t size, struct diag *diag);
+
+/* Keeps a copy of the shipper's cursor for the exporter; -1 if there is no shipper any more. */
+MUST_CHECK int node_set_cursor(struct node *node, int cursor, struct diag *diag);
 
 /* Call it when the node's own addresses may have changed. */
 void node_learn_addresses(struct node *node);
@@ -116,6 +131,10 @@ MUST_CHECK int node_require_helpers(struct node *node, struct diag *diag);
 
 /* Call it each second: it sends the settings afresh now and then, and kills a helper that hangs. */
 void node_probe(struct node *node);
+
+/* Why the record is not being kept, if it is not; and whether new egress is refused for that. */
+enum record_trouble node_check_record(struct node *node);
+bool node_refuses_egress(struct node *node);
 
 /* Makes a call and waits. An agent whose exporter has died asks the next one. */
 MUST_CHECK int node_call_exporter(struct node *node, const struct message *call, struct diag *diag);

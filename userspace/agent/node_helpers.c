@@ -102,6 +102,8 @@ static void revive(struct node *node, struct helper *helper, bool is_urgent)
     uint64_t wait = helper->backoff ?: is_urgent ? 0 : LEAST_LIFE;
     struct diag diag;
 
+    if (helper == node_exporter(node) && !helper_is_up(helper))
+        assurance_withdraw(programs_map(node->programs, "assurance"));
     if (helper_is_up(helper) || !node->uid || !node->has_begun ||
         clock_now() < helper->started + wait)
         return;
@@ -171,6 +173,16 @@ void node_probe(struct node *node)
             helper_mark_probe(helper);
         }
     }
+}
+
+enum record_trouble node_check_record(struct node *node)
+{
+    return assurance_check(programs_map(node->programs, "assurance"));
+}
+
+bool node_refuses_egress(struct node *node)
+{
+    return node->config->settings.refuses_unrecorded && node_check_record(node) != TROUBLE_NONE;
 }
 
 int node_call_exporter(struct node *node, const struct message *call, struct diag *diag)

@@ -36,7 +36,7 @@ int recorder_open_folder(int state_folder, struct diag *diag)
 
     AUTO_FD int folder = openat(tree, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (folder < 0 || fchown(folder, HELPER_ACCOUNT, HELPER_ACCOUNT) < 0 ||
-        fchmod(folder, S_IRWXU) < 0)
+        fchmod(folder, S_IRWXU | S_IRGRP | S_IXGRP) < 0)
         return diag_errno(diag, "cannot give the spool's folder to the exporter");
 
     int err = lock(folder);

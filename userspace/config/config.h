@@ -26,6 +26,14 @@ struct shared_socket {
     gid_t group;
 };
 
+#define AUDIT_STANDARD_OUTPUT "-"
+
+struct audit_config {
+    const char *file;  /* or NULL */
+    uint64_t max_size; /* 0 if it is not rotated */
+    uint32_t keep;     /* files, beside the one that is being written */
+};
+
 struct config {
     /* These two are read only when the agent starts. */
     unsigned workers;       /* proxy processes; by default one for each core */
@@ -33,6 +41,7 @@ struct config {
 
     bool prefers_tcx;
     struct settings settings;
+    struct audit_config audit;
     struct secret *upstream_login; /* USER:PASSWORD for the upstream proxy, or NULL */
     const char *upstream_login_file;
     struct slice roots; /* PEM certificates to trust beside the system's */

@@ -14,6 +14,9 @@ MUST_CHECK int config_read_socket(struct loader *loader, const json_t *value, vo
 MUST_CHECK int config_read_tokens(struct loader *loader, const json_t *value, void *target);
 MUST_CHECK int config_read_dns(struct loader *loader, const json_t *value, void *target);
 MUST_CHECK int config_read_quotas(struct loader *loader, const json_t *value, void *target);
+MUST_CHECK int config_read_spool(struct loader *loader, const json_t *value, void *target);
+MUST_CHECK int config_read_audit(struct loader *loader, const json_t *value, void *target);
+MUST_CHECK int config_read_unrecorded(struct loader *loader, const json_t *value, void *target);
 MUST_CHECK int config_read_internal(struct loader *loader, const json_t *value, void *target);
 MUST_CHECK int config_read_waivers(struct loader *loader, const json_t *value, void *target);
 MUST_CHECK int config_read_cgroups(struct loader *loader, const json_t *value, void *target);
@@ -42,6 +45,10 @@ MUST_CHECK int config_check_listen(struct loader *loader, const json_t *root,
 /* A whole number from 1 to `limit`. */
 MUST_CHECK int config_read_count(struct loader *loader, const json_t *node, const char *key,
                                  uint32_t limit, uint32_t *count);
+
+/* A number of bytes with its unit, from `least` to `most`. */
+MUST_CHECK int config_read_size(struct loader *loader, const json_t *node, const char *key,
+                                uint64_t least, uint64_t most, uint64_t *bytes);
 
 /* ADDRESS, ADDRESS:PORT or [IPV6]:PORT. `out->port` keeps its value where there is none. */
 bool config_parse_socket_address(struct slice text, struct socket_address *out);

@@ -82,21 +82,8 @@ static int read_events(struct loader *loader, const json_t *value, void *target)
 
 static int read_buffered(struct loader *loader, const json_t *value, void *target)
 {
-    uint64_t *bytes = &((struct quotas *)target)->buffered_bytes;
-    const char *text = NULL;
-    struct diag problem;
-
-    int err = loader_read_text(loader, value, "buffered", &text);
-    if (err < 0)
-        return err;
-
-    if (quantity_parse(QUANTITY_SIZE, slice_of(text), bytes, &problem) < 0)
-        return loader_fail(loader, value, "invalid `buffered` %s: %s", QUOTE(text), problem.text);
-    if (*bytes < LEAST_BUFFERED || *bytes > MOST_BUFFERED)
-        return loader_fail(loader, value,
-                           "invalid `buffered` %s; write a size from 1Mi to 64Gi, with its unit",
-                           QUOTE(text));
-    return 0;
+    return config_read_size(loader, value, "buffered", LEAST_BUFFERED, MOST_BUFFERED,
+                            &((struct quotas *)target)->buffered_bytes);
 }
 
 static const struct mapping quotas_mapping = {

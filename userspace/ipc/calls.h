@@ -114,14 +114,30 @@ enum message_type {
      */
     MESSAGE_EXPORTER_CONFIGURE,
 
-    MESSAGE_EXPORTER_CHANNEL,  /* fd 0: the events of one proxy worker; once for each worker */
+    MESSAGE_EXPORTER_CHANNEL,  /* fd 0: the events of one proxy worker; for each, in their order */
     MESSAGE_EXPORTER_SETTINGS, /* as MESSAGE_PROXY_SETTINGS */
 
     /*
-     * fd 0: the node's audit file, from recorder_prepare_audit(). It replaces the one before, as
-     * after a rotation. Only with a spool: send it before MESSAGE_EXPORTER_READY, if there is one.
+     * fds: enum exporter_reopen_fd; number: the size at which the file is full, or 0. It replaces
+     * the file before. Only with a spool: send it before MESSAGE_EXPORTER_READY, if there is one.
      */
     MESSAGE_EXPORTER_REOPEN,
+
+    /*
+     * May the audit file be rotated? -EAGAIN unless it is full, synced and known to the spool as
+     * complete. It then gets nothing more until the next MESSAGE_EXPORTER_REOPEN.
+     */
+    MESSAGE_EXPORTER_ROTATE,
+
+    /*
+     * fd 0: the shipper's cursor (exporters/spool_place.h), read-only; or none, if there is no
+     * shipper any more. The spool drops last what lies past it. Send it before READY.
+     */
+    MESSAGE_EXPORTER_CURSOR,
+
+    /* fd 0: the map `assurance`. The exporter renews it; a worker gets it read-only. */
+    MESSAGE_EXPORTER_ASSURANCE,
+    MESSAGE_PROXY_ASSURANCE,
 
     /*
      * parts: enum exporter_add_part; fds: enum exporter_add_fd; number: the policy's generation.
@@ -282,8 +298,10 @@ enum exporter_fd {
 
 enum exporter_configure_part {
     EXPORTER_CONFIGURE_HOSTNAME,
-    EXPORTER_CONFIGURE_NODE, /* the node's unique id; empty for a standalone `run` */
-    EXPORTER_CONFIGURE_KEY,  /* from node_key_load(); empty if there is no output */
+    EXPORTER_CONFIGURE_NODE,      /* the node's unique id; empty for a standalone `run` */
+    EXPORTER_CONFIGURE_BOOT,      /* with a spool: the kernel's id of this boot */
+    EXPORTER_CONFIGURE_HAD_SPOOL, /* not empty if the node has recorded before */
+    EXPORTER_CONFIGURE_KEY,       /* from node_key_load(); empty if there is no output */
 };
 
 enum exporter_add_part {
@@ -294,6 +312,12 @@ enum exporter_add_part {
     EXPORTER_ADD_COVERAGE, /* a JSON object, for the attach event */
     EXPORTER_ADD_LABELS,   /* KEY=VALUE, each followed by a NUL */
     EXPORTER_ADD_DETAILS,  /* a JSON object, for the attach event: runtime, interface, cgroup */
+    EXPORTER_ADD_WORKER,   /* a uint32_t: the only one whose events may name it. Absent, it is 0 */
+};
+
+enum exporter_reopen_fd {
+    EXPORTER_REOPEN_FD_FILE, /* the node's audit file, from recorder_prepare_audit() */
+    EXPORTER_REOPEN_FD_BELL, /* with a size: an eventfd, rung each second while the file is full */
 };
 
 /* Only with a spool, and for a `run` under the agent. The second may be absent. */
@@ -317,6 +341,8 @@ enum note_kind {
     NOTE_AGENT_STOP,     /* cause, sandboxes */
     NOTE_AGENT_RELOAD,   /* it was refused if it has a problem */
     NOTE_HELPER_RESTART, /* helper, restarts */
+    NOTE_EGRESS_REFUSED, /* cause. The exporter itself makes these two */
+    NOTE_EGRESS_RESUMED, /* cause, refused_ms */
     NOTE_API_CALL,       /* operation, source and status, which are required */
     NOTE_KIND_COUNT,
 };

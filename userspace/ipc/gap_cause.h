@@ -3,10 +3,13 @@
 
 /* X(name, the word that users see, a short phrase) */
 #define GAP_CAUSES(X) \
+    X(MACHINE_DOWN, "machine_down", "the machine went down before the spool was synced") \
+    X(SPOOL_LOST, "spool_lost", "the spool was deleted or damaged") \
     X(RING_FULL, "ring_full", "the kernel's buffer was full") \
     X(PROXY_BACKLOG, "proxy_backlog", "the proxy's queue was full") \
     X(PROXY_LOST, "proxy_lost", "the proxy stopped") \
     X(MALFORMED, "malformed", "a record was not well formed") \
+    X(FORGED, "forged", "a proxy worker spoke for a sandbox that is not its own") \
     X(WRITE_FAILED, "write_failed", "the record could not be written") \
     X(COUNTERS_UNREADABLE, "counters_unreadable", "the kernel's count of loss is gone") \
     X(SENSOR_SKIPPED, "sensor_skipped", \

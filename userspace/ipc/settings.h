@@ -7,6 +7,7 @@
 #include "userspace/ipc/upstream_proxy.h"
 
 #define SETTINGS_MAX_DNS_UPSTREAMS 8
+#define SETTINGS_DEFAULT_SPOOL_SIZE (1024ull * 1024 * 1024)
 
 /* What one sandbox may use, so that it cannot starve another. */
 struct quotas {
@@ -33,9 +34,13 @@ struct settings {
     uint16_t api_port;
     uint16_t metrics_port;
 
+    uint64_t spool_size;         /* on disk */
+    uint64_t refuses_unrecorded; /* not 0: no egress begins unless its event can be kept */
+
     struct upstream_proxy upstream_proxy;
 };
 
 /* A `lookups` or `events` of 0 is no quota: a sandbox that has the node to itself needs none. */
 #define SETTINGS_DEFAULT \
-    ((struct settings){.quotas = {.buffered_bytes = 64ull * 1024 * 1024, .connections = 1024}})
+    ((struct settings){.quotas = {.buffered_bytes = 64ull * 1024 * 1024, .connections = 1024}, \
+                       .spool_size = SETTINGS_DEFAULT_SPOOL_SIZE})

@@ -57,6 +57,10 @@ static int open_node(struct registry *registry, const struct registry_setup *set
         .uid = store_node_uid(registry->store),
         .owner = setup->state->owner,
         .spool = spool,
+        .boot_id = registry->boot_id,
+        .had_spool = !store_is_new(registry->store),
+        .audit_size = setup->audit_size,
+        .audit_bell = setup->audit_bell,
     };
 
     /* Here, so that a spool which it refuses is not taken for a note that failed. */
@@ -158,9 +162,17 @@ void registry_reconfigure(struct registry *registry, const struct config *config
     shipping_follow_config(registry->shipping);
 }
 
-int registry_reopen_audit(struct registry *registry, int audit, struct diag *diag)
+int registry_reopen_audit(struct registry *registry, int audit, uint64_t size, struct diag *diag)
 {
-    return node_reopen_audit(&registry->node, audit, diag);
+    return node_reopen_audit(&registry->node, audit, size, diag);
+}
+
+bool registry_may_rotate_audit(struct registry *registry)
+{
+    struct diag unused;
+
+    return node_call_exporter(&registry->node, &(struct message){MESSAGE_EXPORTER_ROTATE},
+                              &unused) == 0;
 }
 
 void registry_record_reload(struct registry *registry, const char *problem)

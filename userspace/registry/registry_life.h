@@ -11,6 +11,8 @@ struct registry_setup {
     const struct state_folder *state;
     const struct config *config; /* it must last until the next one is accepted */
     int audit;                   /* or -1 */
+    uint64_t audit_size;         /* at which that is full, or 0 */
+    int audit_bell;              /* an eventfd, rung when it is */
 };
 
 /* Starts the node, and adopts what an earlier agent left. */
@@ -25,7 +27,11 @@ DEFINE_AUTO(registry, struct registry *, registry_close)
 void registry_reconfigure(struct registry *registry, const struct config *config);
 
 /* The descriptor stays the caller's. */
-MUST_CHECK int registry_reopen_audit(struct registry *registry, int audit, struct diag *diag);
+MUST_CHECK int registry_reopen_audit(struct registry *registry, int audit, uint64_t size,
+                                     struct diag *diag);
+
+/* Is the audit file full and complete? If so, it gets nothing more until it is opened again. */
+bool registry_may_rotate_audit(struct registry *registry);
 
 /* Puts on the node's record that the configuration was read again. `problem` is NULL if it was
  * good. */

@@ -39,6 +39,7 @@ struct store {
     char *path;
     char node_uid[NODE_UID_SIZE + 1];
     bool has_log;
+    bool is_new;
 };
 
 static int fail(const struct store *store, const char *verb, struct diag *diag)
@@ -121,14 +122,13 @@ static int open_database(struct store *store, struct diag *diag)
     if (sqlite3_open_v2(store->path, &store->database, SQLITE_OPEN_READWRITE, NULL) != SQLITE_OK)
         return fail(store, "open", diag);
 
-    bool is_new = false;
-    int err = check_format(store, &is_new, diag);
+    int err = check_format(store, &store->is_new, diag);
     if (err < 0)
         return err;
 
     if (sqlite3_exec(store->database, tuning, NULL, NULL, NULL) != SQLITE_OK)
         return fail(store, "open", diag);
-    return is_new ? create_tables(store, diag) : 0;
+    return store->is_new ? create_tables(store, diag) : 0;
 }
 
 int store_open(const char *state_dir, struct store **out, struct diag *diag)
@@ -150,6 +150,11 @@ void store_close(struct store *store)
     sqlite3_close(store->database);
     free(store->path);
     free(store);
+}
+
+bool store_is_new(const struct store *store)
+{
+    return store->is_new;
 }
 
 const char *store_node_uid(const struct store *store)

@@ -28,6 +28,9 @@ DEFINE_AUTO(store, struct store *, store_close)
 /* Drawn when the file was made. */
 const char *store_node_uid(const struct store *store);
 
+/* Did store_open() make the file? */
+bool store_is_new(const struct store *store);
+
 /* Adds the row, or replaces the one with its id. What it replaces is overwritten. */
 MUST_CHECK int store_put(struct store *store, const struct store_row *row, struct diag *diag);
 MUST_CHECK int store_delete(struct store *store, const char *uid, struct diag *diag);

@@ -1,13 +1,9 @@
 #include "userspace/service/service.h"
 
-#include <fcntl.h>
 #include <signal.h>
-#include <string.h>
 #include <sys/prctl.h>
-#include <sys/stat.h>
 
 #include "userspace/agent/lease.h"
-#include "userspace/agent/recorder.h"
 #include "userspace/agent/shipping.h"
 #include "userspace/api/run_door.h"
 #include "userspace/api/server.h"
@@ -16,6 +12,7 @@
 #include "userspace/monitor/monitor.h"
 #include "userspace/registry/registry_life.h"
 #include "userspace/registry/store.h"
+#include "userspace/service/audit_log.h"
 #include "userspace/service/readiness.h"
 
 static const int heard_signals[] = {SIGHUP, SIGINT, SIGTERM};
@@ -26,6 +23,7 @@ struct service {
     struct config *config;
     struct event_base *base;
     struct event *signals[ARRAY_SIZE(heard_signals)];
+    struct audit_log *audit_log;
     struct registry *registry;
     struct api_server *server;
     struct run_door *run_door;
@@ -46,6 +44,8 @@ static void service_close(struct service *service)
         api_server_close(MOVE(service->server));
     if (service->registry)
         registry_close(MOVE(service->registry));
+    if (service->audit_log)
+        audit_log_free(MOVE(service->audit_log));
 
     for (size_t i = 0; i < ARRAY_SIZE(service->signals); i++) {
         if (service->signals[i])
@@ -56,38 +56,6 @@ static void service_close(struct service *service)
     if (service->config)
         config_free(service->config);
     state_folder_close(&service->state);
-}
-
-static bool audits_to_file(const struct service_options *options)
-{
-    return options->audit && strcmp(options->audit, "-") != 0;
-}
-
-static int open_audit(const struct service_options *options, struct diag *diag)
-{
-    const int flags =
-        O_WRONLY | O_APPEND | O_CREAT | O_NOFOLLOW | O_NOCTTY | O_NONBLOCK | O_CLOEXEC;
-
-    if (!audits_to_file(options))
-        return recorder_prepare_audit(STDOUT_FILENO, diag);
-
-    AUTO_FD int file = open(options->audit, flags, S_IRUSR | S_IWUSR);
-    if (file < 0 && errno == ELOOP)
-        return diag_fail(
-            diag, -ELOOP,
-            "the audit file %s is a link, which is not followed; name the file itself, "
-            "or - for standard output",
-            options->audit);
-    if (file < 0)
-        return diag_errno(diag, "cannot open the audit file %s", options->audit);
-    return recorder_prepare_audit(file, diag);
-}
-
-static int reopen_audit(struct service *service, struct diag *diag)
-{
-    AUTO_FD int audit = open_audit(service->options, diag);
-
-    return audit < 0 ? audit : registry_reopen_audit(service->registry, audit, diag);
 }
 
 static int move_listeners(struct service *service, const struct config *config, struct diag *diag)
@@ -126,11 +94,12 @@ static int reconfigure(struct service *service, struct diag *diag)
 static void reload(struct service *service)
 {
     struct diag diag;
-
-    if (audits_to_file(service->options) && reopen_audit(service, &diag) < 0)
-        say("the record goes on in the file from before: %s", diag.text);
-
     const char *problem = reconfigure(service, &diag) < 0 ? diag.text : NULL;
+    struct diag audit_diag;
+
+    if (audit_log_reopen(service->audit_log, service->config, &audit_diag) < 0)
+        say("the record goes on in the file from before: %s", audit_diag.text);
+
     say("%s", problem ?: "the configuration was read again");
     registry_record_reload(service->registry, problem);
 }
@@ -192,12 +161,13 @@ static int service_open(struct service *service, struct diag *diag)
     if (err < 0)
         return err;
 
-    AUTO_FD int audit = options->audit ? open_audit(options, diag) : -1;
-    if (options->audit && audit < 0)
-        return audit;
+    struct registry_setup setup = {service->base, &service->state, service->config, .audit = -1};
+    err = audit_log_new(service->base, options->audit, &service->audit_log, diag)
+              ?: audit_log_prepare(service->audit_log, &setup, diag)
+              ?: registry_open(&setup, &service->registry, diag);
 
-    struct registry_setup setup = {service->base, &service->state, service->config, audit};
-    return registry_open(&setup, &service->registry, diag);
+    fd_close(&setup.audit);
+    return err ?: audit_log_watch(service->audit_log, service->registry, diag);
 }
 
 static int open_monitor(struct service *service, struct diag *diag)

@@ -11,7 +11,7 @@ struct cabinet cabinet;
 
 void cabinet_start(void)
 {
-    cabinet = (struct cabinet){"/tmp/keyweir-spool-XXXXXX", SPOOL_LIMITS, 1};
+    cabinet = (struct cabinet){"/tmp/keyweir-spool-XXXXXX", SPOOL_LIMITS, 1, "first"};
     cr_assert_not_null(mkdtemp(cabinet.folder));
     desk.file = memfd_create("audit", MFD_CLOEXEC);
     cr_assert_eq(fcntl(desk.file, F_SETFL, O_APPEND), 0);
@@ -20,8 +20,7 @@ void cabinet_start(void)
 void cabinet_stop(void)
 {
     cabinet_close();
-    while (cabinet_newest_segment() && unlink(cabinet_newest_segment()) == 0)
-        continue;
+    cabinet_remove_files("*");
     rmdir(cabinet.folder);
     json_decref(desk.events);
     close(desk.file);
@@ -30,7 +29,10 @@ void cabinet_stop(void)
 int cabinet_open(void)
 {
     const struct message call = {.number = cabinet.agent,
-                                 .parts[EXPORTER_CONFIGURE_NODE] = SLICE("node-1")};
+                                 .parts[EXPORTER_CONFIGURE_NODE] = SLICE("node-1"),
+                                 .parts[EXPORTER_CONFIGURE_BOOT] = slice_of(cabinet.boot),
+                                 .parts[EXPORTER_CONFIGURE_HAD_SPOOL] =
+                                     slice_of(cabinet.had_spool ? "1" : "")};
 
     desk.exporter = exporter_new(SLICE("node"), NULL, -1);
     return archive_open(&desk.exporter->outlet, open(cabinet.folder, O_RDONLY | O_CLOEXEC),
@@ -109,6 +111,58 @@ void cabinet_send_requests(uint32_t sandbox, size_t count)
         desk_send(event);
 }
 
+void cabinet_settle(void)
+{
+    struct archive *archive = desk.exporter->archive;
+
+    do {
+        desk_flush();
+        upkeep_sync_spool(&archive->upkeep);
+        archive_tend_file(archive);
+        upkeep_collect(&archive->upkeep, true);
+    } while (archive->upkeep.marks.synced.at.position < spool_end(cabinet_spool()));
+}
+
+void cabinet_pack(void)
+{
+    do
+        cabinet_settle();
+    while (archive_idle(desk.exporter->archive) || desk.exporter->archive->upkeep.packer);
+}
+
+struct spool *cabinet_spool(void)
+{
+    return &desk.exporter->archive->ledger->spool;
+}
+
+static glob_t find_files(const char *pattern)
+{
+    char path[PATH_MAX];
+    glob_t found = {0};
+
+    snprintf(path, sizeof(path), "%s/%s", cabinet.folder, pattern);
+    glob(path, 0, NULL, &found);
+    return found;
+}
+
+size_t cabinet_count_files(const char *pattern)
+{
+    glob_t found = find_files(pattern);
+    size_t count = found.gl_pathc;
+
+    globfree(&found);
+    return count;
+}
+
+void cabinet_remove_files(const char *pattern)
+{
+    glob_t found = find_files(pattern);
+
+    for (size_t i = 0; i < found.gl_pathc; i++)
+        cr_assert_eq(unlink(found.gl_pathv[i]), 0);
+    globfree(&found);
+}
+
 const char *cabinet_newest_segment(void)
 {
     static char path[PATH_MAX];
@@ -148,4 +202,18 @@ void cabinet_check_sequences(json_t *events)
         json_object_setn_new(counts, uid, size, json_integer(next));
     }
     json_decref(counts);
+}
+
+json_t *cabinet_find_gap(const char *uid, const char *cause)
+{
+    json_t *gaps = desk_events("finding.gap");
+
+    for (size_t i = json_array_size(gaps); i-- > 0;) {
+        json_t *gap = json_array_get(gaps, i);
+
+        if (strcmp(desk_value(gap, "metadata.correlation_uid"), uid) == 0 &&
+            strcmp(desk_value(gap, "unmapped.cause"), cause) == 0)
+            return gap;
+    }
+    return NULL;
 }

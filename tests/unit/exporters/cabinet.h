@@ -7,6 +7,8 @@ struct cabinet {
     char folder[sizeof("/tmp/keyweir-spool-XXXXXX")];
     struct spool_limits limits;
     int64_t agent;
+    const char *boot;
+    bool had_spool;
 };
 
 extern struct cabinet cabinet;
@@ -34,6 +36,16 @@ int cabinet_note(uint32_t sandbox, enum note_kind kind, const char *actor, const
 
 void cabinet_send_requests(uint32_t sandbox, size_t count);
 
+/* Delivers and syncs all that there is. The second also packs every sealed segment. */
+void cabinet_settle(void);
+void cabinet_pack(void);
+
+struct spool *cabinet_spool(void);
+
+/* In the spool's folder. */
+size_t cabinet_count_files(const char *pattern);
+void cabinet_remove_files(const char *pattern);
+
 /* The path of the newest segment. Good until the next call. */
 const char *cabinet_newest_segment(void);
 
@@ -42,3 +54,6 @@ void cabinet_check_sequences(json_t *events);
 
 uint64_t cabinet_number(json_t *event, const char *path);
 json_t *cabinet_last(json_t *events);
+
+/* The last in the desk's file that this record has with this cause, or NULL. */
+json_t *cabinet_find_gap(const char *uid, const char *cause);

@@ -7,11 +7,6 @@
 
 CABINET_SUITE(export_damage);
 
-static struct spool *spool(void)
-{
-    return &desk.exporter->archive->ledger->spool;
-}
-
 static void spoil(uint64_t offset, size_t size)
 {
     AUTO_FD int file = open(cabinet_newest_segment(), O_WRONLY | O_CLOEXEC);
@@ -42,7 +37,7 @@ static size_t count_gaps(const char *cause)
 Test(export_damage, commits_that_follow_damage_are_kept_and_it_is_told_once)
 {
     cabinet_resume();
-    uint64_t position = spool_end(spool());
+    uint64_t position = spool_end(cabinet_spool());
     for (int i = 0; i < 3; i++) {
         cabinet_send_requests(DESK_SANDBOX, 2);
         desk_flush();
@@ -61,11 +56,11 @@ Test(export_damage, a_damaged_header_and_checkpoint_are_made_up_from_the_segment
 {
     cabinet.limits = (struct spool_limits){8192, 1024 * 1024};
     cabinet_resume();
-    while (spool()->folder.count < 2) {
+    while (cabinet_spool()->folder.count < 2) {
         cr_assert_eq(cabinet_note(0, NOTE_AGENT_RELOAD, "", ""), 0);
         desk_flush();
     }
-    uint64_t size = spool()->checkpoint_size;
+    uint64_t size = cabinet_spool()->checkpoint_size;
     cr_assert_eq(cabinet_note(0, NOTE_AGENT_RELOAD, "", ""), 0);
     desk_flush();
     cabinet_close();
@@ -81,12 +76,14 @@ Test(export_damage, an_event_whose_state_is_damaged_keeps_its_number)
     archive_store(desk.exporter->archive);
     uint64_t position = desk.exporter->trails->entry->state.last_position;
     struct frame frame;
-    while (spool_read(spool(), &position, &frame) && !slice_equal(frame.key, SLICE("uid-7")))
+    while (spool_read(cabinet_spool(), &position, &frame) == 0 &&
+           !slice_equal(frame.key, SLICE("uid-7")))
         continue;
-    while (spool_read(spool(), &position, &frame) && !slice_equal(frame.key, SLICE("uid-7")))
+    while (spool_read(cabinet_spool(), &position, &frame) == 0 &&
+           !slice_equal(frame.key, SLICE("uid-7")))
         continue;
     cr_assert_eq(frame.kind, FRAME_STATE);
-    uint64_t end = spool_end(spool());
+    uint64_t end = spool_end(cabinet_spool());
     desk_flush();
     cabinet_close();
 
@@ -128,11 +125,12 @@ Test(export_damage, the_spool_stays_bounded_while_no_segment_can_be_made)
     exporter_tick(desk.exporter);
     set_limit(RLIMIT_NOFILE, files);
 
-    cr_assert_leq(spool_end(spool()) - spool_start(spool()), cabinet.limits.total_size);
+    cr_assert_leq(spool_end(cabinet_spool()) - spool_start(cabinet_spool()),
+                  cabinet.limits.total_size);
     cr_assert(slice_equal(desk_notice(0)->text[EVENT_DETAIL],
                           SLICE("cannot write the spool: Too many open files")));
 
-    spool()->limits = SPOOL_LIMITS;
+    cabinet_spool()->limits = SPOOL_LIMITS;
     exporter_tick(desk.exporter);
     cabinet_check_sequences(desk_events(NULL));
     cr_assert_eq(json_array_size(desk_events("http.request")), 600);
@@ -141,7 +139,7 @@ Test(export_damage, the_spool_stays_bounded_while_no_segment_can_be_made)
 static void remove_with_a_full_backlog(size_t notes)
 {
     cabinet_resume();
-    rlim_t size = set_limit(RLIMIT_FSIZE, spool_end(spool()));
+    rlim_t size = set_limit(RLIMIT_FSIZE, spool_end(cabinet_spool()));
     cabinet_send_requests(DESK_SANDBOX, 4000);
     while (notes-- > 0)
         (void)cabinet_note(0, NOTE_AGENT_RELOAD, "", "");

@@ -129,3 +129,39 @@ Test(export_fairness, a_process_from_before_the_attach_is_named_by_the_kernel)
     assert_value(desk_only("process.exec"), "process.parent_process.file", "absent");
     assert_value(desk_only("process.exit"), "message", "comm exited with status 0");
 }
+
+Test(export_fairness, large_events_use_the_quota_by_their_size_and_the_rest_are_counted)
+{
+    char path[2 * ALLOWANCE_EVENT_SIZE] = "";
+
+    memset(path, '/', sizeof(path) - 1);
+    cabinet_resume();
+    desk.exporter->outlet.event_rate = RATE;
+    repeat(desk_request("GET", path, REASON_ALLOWED), clock_now(), FLOOD);
+    cr_assert_eq(desk_remove(), 0);
+
+    size_t written = json_array_size(desk_events("http.request"));
+    cr_assert_leq(written, RATE);
+    cr_assert_eq(written + cabinet_number(desk_only("finding.gap"), "unmapped.lost"), FLOOD);
+}
+
+Test(export_fairness, a_node_that_refuses_unrecorded_egress_loses_none_to_the_quota)
+{
+    cabinet_resume();
+    desk.exporter->outlet.event_rate = RATE;
+    desk.exporter->outlet.keeps_egress = true;
+    repeat(desk_request("GET", "/", REASON_ALLOWED), clock_now(), FLOOD);
+    repeat(desk_request("PUT", "/", REASON_NO_RULE_MATCHED), clock_now(), FLOOD);
+    cr_assert_eq(desk_remove(), 0);
+
+    cr_assert_eq(json_array_size(desk_events("http.request")), FLOOD + 4 * RATE + 1);
+}
+
+Test(export_fairness, a_worker_that_speaks_for_a_strangers_sandbox_is_told_of_on_the_nodes_record)
+{
+    cabinet_resume();
+    cr_assert(exporter_vouch(desk.exporter, 0, DESK_SANDBOX));
+    cr_assert_not(exporter_vouch(desk.exporter, 1, DESK_SANDBOX));
+    exporter_tick(desk.exporter);
+    assert_value(cabinet_find_gap("node-1", "forged"), "unmapped.lost", "1");
+}

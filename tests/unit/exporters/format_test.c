@@ -1,8 +1,9 @@
-/* Every later keyweir must read this spool. Never change its bytes. */
+/* Every later keyweir must read these files. Never change their bytes. */
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 
+#include "exporters/spool_reader.h"
 #include "tests/unit/exporters/cabinet.h"
 #include "userspace/base/file.h"
 
@@ -34,6 +35,36 @@ static const char version_1[] =
     "0c000000000000000d000000000000007569642d37"
     /* A commit, of 50. */
     "7a85c0910f6ddea30000000010000001000064a7b3b6e00d3200000000000000";
+
+/* Those frames after one of zeros, of an unknown kind, which puts event 50 across two blocks. */
+static const char packed_1[] =
+    /* The header and the index. */
+    "4b575041434b440a0100000000000000ff0001000000000030000000000000006f01000000000000"
+    "fa01000000000000"
+    /* The blocks. */
+    "78daedcfbf2bc4711807f08f1fe767a4cb68b8be8385aba3b8ba859d22064a86ef755714273f4ef2"
+    "a32cfe0093128bc5c2a4e44f904dc92cfe099338f7b558ec7abd96e7f33cc3e7793f1373b3d35353"
+    "931d0da1eebd907e4de78bc5a78feff63e0000000000000000000000000000000000000000000000"
+    "00000000000000000000000000000000000000000000000000000000000000000000000000000000"
+    "fc6327477d77f30f9bb9da7b3cb4343526f386a436fdf5414fbd0c276d65ad54ce0e3d5eb49eef66"
+    "663aebd3547375b994cd17d776c2e6523c3c325ac8e5425ca98485bda812af96a342b4558e57a3c1"
+    "683b5ea9d6da8d72293a580ce98fa3f6d3b36a3ed9f395a9747973fbd235942ccb5ded679e0faf53"
+    "b5b06d2175ff13fa7bddd8f1646f77ebdcdb7affd72413528d3f11b3491df87549f5130dfd339678"
+    "dacb4cd135af56ca4d2d494c492c4954b2aa562acd4c51b20291bae65689a52999255626c64ab5b5"
+    "5c0f8ba60adf5f797b2903102c6060656680026d28cd0413604859be79db035e0601088f5180012b"
+    "4886d2308358a0342b946683d2ec509a034a7342692e28cd0da579a0342f9406fba0aaf5c044fedc"
+    "7b8b4102407730c21c6704550400a6f32133";
+
+/* Spool 77 is synced up to position 69887 and event 51, and was closed after its agent's stop. */
+static const char marks_1[] =
+    "4b57504c4143450a0100000040000000b18e14e8d5b9a33f4d00000000000000ff10010000000000"
+    "33000000000000000010000000000000320000000000000006000000000000006300000000000000"
+    "0300000000000000";
+
+/* In spool 77, position 4096 and event 50. */
+static const char cursor_1[] =
+    "4b57504c4143450a0100000018000000f4b71d22ee0e2f7d4d000000000000000010000000000000"
+    "3200000000000000";
 
 static void write_segment(const char *name, const char *hex)
 {
@@ -87,4 +118,33 @@ Test(export_format, a_spool_of_version_1_is_delivered_and_its_records_go_on)
     assert_value(events, "2.policy.uid", "sha256:00");
     assert_value(events, "2.actor.user.name", "ann");
     assert_value(events, "3.metadata.uid", "node-1:lifecycle:4");
+}
+
+Test(export_format, a_packed_segment_its_marks_and_a_cursor_of_version_1_are_read)
+{
+    struct spool_marks marks;
+    struct spool_place place;
+    struct frame frame;
+
+    write_segment("00000000000000004096.packed", packed_1);
+    write_segment("marks", marks_1);
+    write_segment("cursor", cursor_1);
+    AUTO_FD int folder = open(cabinet.folder, O_RDONLY | O_CLOEXEC);
+    AUTO_FD int marks_file = segment_open_file(folder, "marks", O_RDONLY);
+    AUTO_FD int cursor = segment_open_file(folder, "cursor", O_RDONLY);
+
+    cr_assert_eq(spool_marks_read(marks_file, &marks), 0);
+    cr_assert_arr_eq(
+        &marks,
+        (&(struct spool_marks){{77, {69887, 51}}, {4096, 50}, 6, 99, MARK_CLOSED | MARK_STOPPED}),
+        sizeof(marks));
+    cr_assert_eq(spool_place_read(cursor, &place), 0);
+    cr_assert_arr_eq(&place, (&(struct spool_place){77, {4096, 50}}), sizeof(place));
+
+    AUTO(spool_reader) struct spool_reader *reader = spool_reader_new(folder);
+    cr_assert_eq(spool_reader_look(reader, &marks.synced), 0);
+    do
+        cr_assert_eq(spool_reader_read(reader, &place.at.position, &frame), 0);
+    while (frame.kind != FRAME_EVENT);
+    cr_assert(slice_equal(frame.text, SLICE("{\"metadata\":{\"uid\":\"uid-7:audit:43\"}}\n")));
 }

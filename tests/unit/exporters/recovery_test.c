@@ -40,8 +40,9 @@ Test(export_recovery, a_record_goes_on_after_a_gap_that_says_who_was_down)
     assert_value(gaps, "0.metadata.uid", "node-1:audit:1");
     assert_value(gaps, "1.unmapped",
                  "{\"sandbox\":\"box\",\"cause\":\"exporter_lost\",\"size_unknown\":true}");
-    assert_value(gaps, "2.unmapped.cause", "agent_down");
-    assert_value(gaps, "3", "absent");
+    assert_value(gaps, "2.metadata.uid", "node-1:audit:2");
+    assert_value(gaps, "3.unmapped.cause", "agent_down");
+    assert_value(gaps, "4", "absent");
 }
 
 static void count_and_age(void)
@@ -181,7 +182,7 @@ Test(export_recovery, a_removal_whose_reply_was_lost_is_not_written_twice)
 
 Test(export_recovery, a_record_that_nobody_resumes_is_ended_from_what_the_newest_segment_holds)
 {
-    cabinet.limits = (struct spool_limits){4096, 16384};
+    cabinet.limits = (struct spool_limits){4096, 49152};
     cabinet_resume();
     for (int i = 0; i < 50; i++) {
         cr_assert_eq(cabinet_note(0, NOTE_AGENT_RELOAD, "", ""), 0);
@@ -201,8 +202,8 @@ Test(export_recovery, a_record_that_nobody_resumes_is_ended_from_what_the_newest
     assert_value(detach, "unmapped.cause", "vanished");
     assert_value(detach, "actor.user.name", "ann");
     assert_value(detach, "metadata.tags.0.value", "red");
-    assert_value(desk_events("finding.gap"), "0.metadata.uid", "never-added:audit:1");
-    assert_value(desk_events("finding.gap"), "1.metadata.uid", "uid-7:audit:1");
+    assert_value(desk_events("finding.gap"), "1.metadata.uid", "never-added:audit:1");
+    assert_value(desk_events("finding.gap"), "2.metadata.uid", "uid-7:audit:1");
 }
 
 Test(export_recovery, a_spool_of_another_version_is_refused_and_kept)

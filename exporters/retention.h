@@ -1,0 +1,30 @@
+/* Keeps a spool within its bound. It drops the oldest segments, and last what a sink still needs.
+ */
+#pragma once
+
+#include "exporters/delivery.h"
+#include "exporters/upkeep.h"
+
+struct retention {
+    struct upkeep *upkeep;
+    const struct delivery *delivery;
+    int cursor;                 /* the shipper's, or -1 */
+    struct spool_place shipped; /* as last read from that */
+    bool keeps_needed;          /* for the node's audit file or the shipper, whatever it costs */
+
+    /* For the tally. */
+    uint64_t first_base; /* of the segment that `first` is from, or UINT64_MAX */
+    struct commit_head first;
+};
+
+#define RETENTION(its_upkeep, its_delivery) \
+    ((struct retention){its_upkeep, its_delivery, .cursor = -1, .first_base = UINT64_MAX})
+
+/* Drops what must go, a bounded part at a time, and sets the spool's `is_held`. */
+void retention_trim(struct retention *retention);
+
+/* For a disk that is full: gives up something that no sink needs. False if there is nothing. */
+bool retention_yield(struct retention *retention);
+
+/* Sets the gauges of the spool and of its sinks. */
+void retention_report(struct retention *retention);
