@@ -37,7 +37,7 @@ function holds(step, test) {
  * @returns {number}
  */
 function denialsUnder(step) {
-  const own = step.verdict === "denied" ? step.count : 0;
+  const own = step.verdict === "denied" && step.kind !== "operation" ? step.count : 0;
   return (step.steps ?? []).reduce((sum, each) => sum + denialsUnder(each), own);
 }
 

@@ -11,7 +11,6 @@
 #define ACTION_HELD 99
 #define DIRECTION_INBOUND 1
 #define CONNECTION_RESET 3
-#define CLASS_API 6003
 #define HTTP_PORT 80
 #define HTTPS_PORT 443
 
@@ -199,9 +198,19 @@ static void read_request(const json_t *event, struct deed *deed, struct deed_scr
     buffer_append(&scratch->subject, buffer_slice(&scratch->scope));
     buffer_append(&scratch->subject, member_text(event, "http_request.url.path"));
     add_part(&scratch->subject, "?", member_text(event, "http_request.url.query_string"));
+    add_part(&scratch->subject, " · ", member_text(event, "unmapped.operation"));
 
     if (status != 0 && deed->verdict != DEED_DENIED)
         buffer_format(&scratch->outcome, "%u", (uint16_t)status);
+    explain_verdict(event, &scratch->outcome);
+}
+
+static void read_operation(const json_t *event, struct deed *deed, struct deed_scratch *scratch)
+{
+    deed->text[DEED_VERB] = member_text(event, "api.operation");
+    add_origin(&scratch->scope, event);
+    buffer_append(&scratch->subject, buffer_slice(&scratch->scope));
+    add_part(&scratch->subject, " ", member_text(event, "unmapped.arguments"));
     explain_verdict(event, &scratch->outcome);
 }
 
@@ -215,6 +224,7 @@ static const struct reader {
     {"dns.query", DEED_LOOKUP, read_lookup},
     {"network.connect", DEED_CONNECTION, read_connection},
     {"http.request", DEED_REQUEST, read_request},
+    {"api.operation", DEED_OPERATION, read_operation},
     {"approval.", DEED_APPROVAL, read_message},
     {"review.", DEED_APPROVAL, read_message},
     {"grant.", DEED_APPROVAL, read_message},
@@ -247,7 +257,8 @@ struct deed deed_read(const json_t *event, struct deed_scratch *scratch)
     /* These repeat the verdict of a request, which has a line of its own. */
     if (deed.kind == DEED_FINDING || deed.kind == DEED_APPROVAL)
         deed.verdict = DEED_UNJUDGED;
-    if (deed.verdict == DEED_ALLOWED || deed.verdict == DEED_FAILED)
+    if (deed.kind != DEED_OPERATION &&
+        (deed.verdict == DEED_ALLOWED || deed.verdict == DEED_FAILED))
         deed.text[DEED_LENT] = member_text(event, "unmapped.credential");
 
     deed.text[DEED_SUBJECT] = buffer_slice(&scratch->subject);

@@ -106,10 +106,12 @@ static void summarize(struct tale *tale, const json_t *event, struct deed deed)
 {
     deed.text[DEED_BY] = member_text(event, "actor.process.name");
     tale->counts.kinds[deed.kind]++;
-    tale->counts.denials += deed.verdict == DEED_DENIED;
 
-    if (deed.verdict == DEED_DENIED)
+    /* An operation's request is denied with it, and names it. */
+    if (deed.verdict == DEED_DENIED && deed.kind != DEED_OPERATION) {
         tale_list(tale, TOPIC_DENIALS, &deed);
+        tale->counts.denials++;
+    }
     if (deed.kind == DEED_FINDING || deed.kind == DEED_GAP)
         tale_list(tale, deed.kind == DEED_GAP ? TOPIC_GAPS : TOPIC_FINDINGS, &deed);
 
@@ -167,6 +169,8 @@ static void follow_approval(struct tale *tale, const json_t *event, const struct
 
 static enum lane lane_of(const struct deed *deed)
 {
+    if (deed->kind == DEED_OPERATION)
+        return LANE_COUNT;
     if (deed->verdict == DEED_DENIED)
         return LANE_DENIALS;
     if (deed->verdict == DEED_HELD || deed->kind == DEED_APPROVAL)

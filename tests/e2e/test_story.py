@@ -1,0 +1,90 @@
+"""`keyweir story`, the API's story, and what the agent serves to browsers."""
+
+import json
+from pathlib import Path
+
+from tests.lab import wait_until
+from tests.lab.api import Api
+from tests.lab.system import CHECKOUT
+from tests.lab.tokens import Tokens
+
+PORT = 7171
+WORK = """
+    mkdir out
+    for i in 1 2 3 4 5 6; do touch out/$i.o; done
+    (echo text > note; curl -sS https://api.test/a)
+    getent hosts evil.test
+    exec sh -c 'exit 3'
+"""
+
+
+def test_a_run_is_told_from_its_file(lab, api, secret):
+    record = lab.folder / "shared.jsonl"
+    flags = ("--secret", "KEY@api.test", "--name", "job")
+    lab.run(WORK, *flags, env={"KEY": secret}, audit=record)
+
+    summary, _, tree = lab.keyweir("story", "--audit", record).ok().stdout.partition("What happ")
+
+    assert summary.index("getent: looked up evil.test") < summary.index("curl: used KEY at")
+    assert "touch out/1.o  ×6" in tree and f"created {lab.workspace}/out/…  ×6" in tree
+    assert f"created {lab.workspace}/note" in tree
+    assert "GET https://api.test/a — 200, with the credential KEY" in tree
+    assert "became sh -c 'exit 3'  (exit 3)" in tree
+    assert "Left out" not in tree and "keyweir-init" not in tree
+
+    twice = lab.spawn([lab.binary, "story", "job", "--audit", "-", "--json"])
+    told = json.loads(twice.wait(record.read_bytes() * 2).ok().stdout)
+    assert (told["version"], told["name"], told["has_ended"]) == (1, "job", True)
+    assert [each["cause"] for each in told["left_out"]] == ["duplicates"]
+
+    link = lab.workspace / "page.html"
+    link.symlink_to(lab.folder / "victim")
+    for arguments, status, words in (
+        (["--audit", record, "--html", link], 1, "symbolic link"),
+        (["--audit", record, "--html", record], 1, "would write over it"),
+        (["--audit", record, "other"], 1, "its latest are job"),
+        (["--audit", "/etc/passwd"], 1, "no event of a sandbox"),
+        ([], 2, "give the sandbox's name"),
+    ):
+        result = lab.keyweir("story", *arguments)
+        assert result.status == status and words in result.stderr, result
+    assert not link.exists() and record.stat().st_size > 0
+
+
+def test_the_agent_tells_stories_and_serves_the_console(lab):
+    tokens = Tokens(lab)
+    agent = lab.agent({"listen": f"127.0.0.1:{PORT}", "tokens": tokens.config(groups=["ops"])})
+    reader = Api(("127.0.0.1", PORT), tokens["read"], lab.node)
+    lab.run("getent hosts evil.test", "--name", "gone")
+
+    told = reader.get("/v1/sandboxes/gone/story").ok().json
+    assert told == json.loads(lab.keyweir("story", "gone", "--json").ok().stdout)
+    assert told["summary"]["denials"][0]["subject"] == "evil.test"
+    reader.get("/v1/sandboxes/never/story").refused(404, "not_found")
+    children = Path(f"/proc/{agent.pid}/task/{agent.pid}/children")
+    helpers = {str(each["pid"]) for each in agent.health()["helpers"] if each["up"]}
+    wait_until(lambda: set(children.read_text().split()) <= helpers, "the teller to be reaped")
+
+    own = {"Sec-Fetch-Site": "same-origin", "Origin": f"http://127.0.0.1:{PORT}"}
+    caller = reader.get("/v1/caller", headers=own).ok().json
+    assert caller == {"name": "read-token", "scopes": ["read"], "groups": ["ops"]}
+    for api, headers in (
+        (agent.api, own),
+        (reader, own | {"Sec-Fetch-Site": "same-site"}),
+        (reader, own | {"Host": f"rebound.test:{PORT}"}),
+    ):
+        api.get("/v1/caller", headers=headers).refused(403, "browser_refused")
+
+    def fetch(path, host="localhost"):
+        with reader.connect() as connection:
+            request = f"GET {path} HTTP/1.1\r\nHost: {host}\r\nConnection: close\r\n\r\n"
+            connection.sendall(request.encode())
+            return connection.makefile("rb").read().partition(b"\r\n\r\n")[::2]
+
+    assert b"\r\nLocation: console/\r\n" in fetch("/")[0]
+    for file in (CHECKOUT / "userspace/console").iterdir():
+        head, body = fetch(f"/console/{file.name}")
+        assert (body == file.read_bytes()) == (file.suffix not in (".c", ".h")), file
+        assert b"frame-ancestors 'none'; default-src 'none'" in head
+    assert fetch("/console/../v1/sandboxes")[0].startswith(b"HTTP/1.1 404")
+    assert fetch("/console/", "rebound.test")[0].startswith(b"HTTP/1.1 403")
