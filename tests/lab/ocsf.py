@@ -5,6 +5,8 @@ import re
 from collections import Counter
 from typing import Any
 
+from tests.lab.chain import Verifier
+
 CLASSES = {
     "process": 1007,
     "file": 1001,
@@ -156,14 +158,16 @@ class _Places:
     def __init__(self, excerpt: bool) -> None:
         self.excerpt = excerpt
         self.counts: Counter[tuple[str, str]] = Counter()
+        self.chains = Verifier()
 
-    def check(self, event: dict[str, Any]) -> None:
+    def check(self, line: bytes, event: dict[str, Any]) -> None:
         metadata = event["metadata"]
         if metadata["log_name"] == "delivery":
             assert "sequence" not in metadata
             assert event["unmapped"]["cause"] == "not_delivered"
             self.excerpt = True
             self.counts.clear()
+            self.chains = Verifier()
             return
 
         record, code = metadata["correlation_uid"], metadata["event_code"]
@@ -175,6 +179,7 @@ class _Places:
         assert metadata["log_name"] == log
         assert metadata["sequence"] == self.counts[record, log], "the sequence has a gap"
         assert metadata["uid"] == f"{record}:{log}:{metadata['sequence']}"
+        self.chains.take(line, event, may_start_late=self.excerpt)
         if self.excerpt:
             return
 
@@ -197,6 +202,6 @@ def check(text: bytes, excerpt: bool = False) -> None:
             assert not STEERS_TERMINAL.search(line.decode()), "it could steer a terminal"
             event = json.loads(line, object_pairs_hook=_object_without_repeats)
             _check_class(event)
-            places.check(event)
+            places.check(line, event)
         except (AssertionError, KeyError, TypeError, ValueError) as fault:
             raise AssertionError(f"line {number}: {fault!r} in {line[:2000]!r}") from fault
