@@ -78,3 +78,23 @@ def test_uploads_are_counted_however_they_are_sent(lab):
     ]
     assert len(chat.connections[0].received) <= 100 * 1024
     assert result.events.denied().values("status_code") == ["upload_exceeded"] * 3
+
+
+def test_what_was_used_stays_used_through_updates_and_crashes(lab, agent, api):
+    first = lab.guest().attach("{version: 1, egress: [{host: api.test}]}")
+    first.update(POLICY)
+    second = lab.guest().attach(POLICY)
+    mail = f"{STATUS} -d x https://api.test/mail"
+
+    assert first.run(mail).stdout == "200 "
+    first.update(POLICY.replace("name: mail", "name: renamed"))
+    for worker in agent.parts("proxy"):
+        agent.kill_part(worker)
+    agent.restart(kill=True)
+
+    assert first.run(f"{mail}; {mail}").stdout == "200 429 "
+    assert second.run(mail).stdout == "200 "
+    assert len(api.requests) == 3
+
+    agent.detach(first.name)
+    assert [path.name for path in (agent.state / "meters").iterdir()] == [second.sandbox["id"]]

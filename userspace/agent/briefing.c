@@ -3,6 +3,7 @@
 #include <sys/utsname.h>
 
 #include "userspace/agent/custody.h"
+#include "userspace/agent/meters.h"
 #include "userspace/base/file.h"
 
 #define RESOLV_CONF "/etc/resolv.conf"
@@ -178,9 +179,10 @@ static int lend(struct helper *proxy, uint32_t sandbox, const struct loan *loan,
 }
 
 /* `call` is an ADD or a STAGE that lacks only what `terms` gives. */
-static int send_terms(struct helper *proxy, struct message call, const struct sandbox *terms,
-                      struct diag *diag)
+static int send_terms(struct node *node, const struct sandbox *sandbox, struct message call,
+                      const struct sandbox *terms, struct diag *diag)
 {
+    struct helper *proxy = node_proxy(node, sandbox->worker);
     AUTO_BUFFER struct buffer variables = BUFFER(MESSAGE_MAX_SIZE / 2);
     sandbox_variables(terms, &variables);
 
@@ -189,9 +191,16 @@ static int send_terms(struct helper *proxy, struct message call, const struct sa
         return diag_error(diag, policy < 0 ? policy : -E2BIG,
                           "cannot pass the policy to the proxy");
 
+    bool has_meters = node->uid && terms->policy->rate_count > 0;
+    AUTO_FD int meters = has_meters ? meters_open(node->state_dir, sandbox->uid, diag) : -1;
+    if (has_meters && meters < 0)
+        return meters;
+
     call.number = terms->generation;
     call.parts[PROXY_ADD_ENVIRONMENT] = buffer_slice(&variables);
     call.fds[call.fd_count++] = policy;
+    if (has_meters)
+        call.fds[call.fd_count++] = meters;
     int err = helper_send(proxy, &call, diag);
 
     for (size_t i = 0; err == 0 && i < terms->loan_count; i++)
@@ -207,7 +216,7 @@ int briefing_add_to_proxy(struct node *node, const struct sandbox *sandbox, stru
         .parts[PROXY_ADD_CA_CERTIFICATE] = buffer_slice(&sandbox->ca.certificate),
         .parts[PROXY_ADD_CA_KEY] = secret_expose(sandbox->ca.key),
     };
-    int err = send_terms(node_proxy(node, sandbox->worker), call, sandbox, diag);
+    int err = send_terms(node, sandbox, call, sandbox, diag);
 
     return err == 0 && sandbox->is_quarantined ? briefing_send_quarantine(node, sandbox, true, diag)
                                                : err;
@@ -218,7 +227,7 @@ int briefing_stage(struct node *node, const struct sandbox *sandbox, const struc
 {
     struct message call = {.type = MESSAGE_PROXY_STAGE, .sandbox = sandbox->id};
 
-    return send_terms(node_proxy(node, sandbox->worker), call, next, diag);
+    return send_terms(node, sandbox, call, next, diag);
 }
 
 int briefing_send_quarantine(struct node *node, const struct sandbox *sandbox, bool is_quarantined,

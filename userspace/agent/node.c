@@ -101,6 +101,7 @@ static int keep_settings(struct node *node, const struct node_settings *settings
     node->keyring = settings->keyring;
     node->fence = settings->fence;
     node->uid = settings->uid;
+    node->state_dir = settings->state_dir;
     node->boot_id = settings->boot_id;
     node->had_spool = settings->had_spool;
     node->audit_size = settings->audit_size;

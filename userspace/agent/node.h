@@ -48,6 +48,7 @@ struct node {
     int spool;
     const char *boot_id;
     bool had_spool;
+    const char *state_dir;
     uint64_t started;
     bool has_begun;
 

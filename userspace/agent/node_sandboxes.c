@@ -5,6 +5,7 @@
 #include "userspace/agent/briefing.h"
 #include "userspace/agent/custody.h"
 #include "userspace/agent/datapath.h"
+#include "userspace/agent/meters.h"
 #include "userspace/base/text.h"
 
 /* The policy and what follows from it are those of `terms`. */
@@ -287,6 +288,8 @@ int node_detach(struct node *node, struct sandbox *sandbox, const struct sandbox
                   ?: end_record(node, sandbox, *ending, by, summary, diag);
     }
 
+    if (node->uid)
+        meters_remove(node->state_dir, sandbox->uid);
     custody_remove(node, sandbox);
     datapath_remove(node->programs, &entry);
     node->workers[sandbox->worker].sandbox_count--;

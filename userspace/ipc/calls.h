@@ -30,7 +30,9 @@ enum message_type {
     MESSAGE_PROXY_CONFIGURE,
     MESSAGE_PROXY_SERVE,
 
-    MESSAGE_PROXY_ADD,    /* parts: enum proxy_add_part; fd 0: policy JSON; number: generation */
+    /* parts: enum proxy_add_part; fd 0: policy JSON; fd 1, if any: meter_book.h; number: generation
+     */
+    MESSAGE_PROXY_ADD,
     MESSAGE_PROXY_SECRET, /* parts: enum proxy_secret_part; an empty value is an unavailable one */
 
     /*

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "userspace/agent/lease.h"
+#include "userspace/agent/meters.h"
 #include "userspace/agent/node_key.h"
 #include "userspace/agent/recorder.h"
 #include "userspace/agent/shipping.h"
@@ -72,20 +73,20 @@ void state_folder_close(struct state_folder *state)
     fd_close(&state->fd);
 }
 
-/* The spool is the exporter's, so nothing in it is followed or entered. */
-static int remove_spool(int state)
+/* The spool is the exporter's, so nothing in a folder is followed or entered. */
+static int remove_folder(int state, const char *name)
 {
     AUTO(listing)
-    DIR *listing =
-        folder_list(openat(state, RECORDER_FOLDER, O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+    DIR *listing = folder_list(openat(state, name, O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
 
     for (struct dirent *entry; listing && (entry = readdir(listing));)
         unlinkat(dirfd(listing), entry->d_name, 0);
-    return unlinkat(state, RECORDER_FOLDER, AT_REMOVEDIR) < 0 && errno != ENOENT ? -errno : 0;
+    return unlinkat(state, name, AT_REMOVEDIR) < 0 && errno != ENOENT ? -errno : 0;
 }
 
 int state_folder_remove(const struct state_folder *state, struct diag *diag)
 {
+    const char *const folders[] = {RECORDER_FOLDER, METERS_FOLDER};
     const char *const store_log = STORE_FILE "-wal";
     const char *const files[] = {
         store_log,           STORE_FILE,           "agent.sock",
@@ -93,9 +94,11 @@ int state_folder_remove(const struct state_folder *state, struct diag *diag)
         SHIPPING_PLACE_FILE, SHIPPING_CURSOR_FILE, SHIPPING_OTHER_CURSOR_FILE,
         STATE_LOCK_FILE};
 
-    int err = remove_spool(state->fd);
-    if (err < 0)
-        return diag_error(diag, err, "cannot remove %s/" RECORDER_FOLDER, state->path);
+    for (size_t i = 0; i < ARRAY_SIZE(folders); i++) {
+        int err = remove_folder(state->fd, folders[i]);
+        if (err < 0)
+            return diag_error(diag, err, "cannot remove %s/%s", state->path, folders[i]);
+    }
 
     for (size_t i = 0; i < ARRAY_SIZE(files); i++) {
         if (unlinkat(state->fd, files[i], 0) < 0 && errno != ENOENT)
