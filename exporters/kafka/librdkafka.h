@@ -6,6 +6,7 @@
 #include "userspace/base/diag.h"
 
 #define LIBRDKAFKA_FUNCTIONS(X) \
+    X(version) \
     X(conf_new) \
     X(conf_destroy) \
     X(conf_get) \

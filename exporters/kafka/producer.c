@@ -2,8 +2,12 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "userspace/base/text.h"
+
+/* 2.6.1. Those before it send their nonce twice, which Kafka 4 takes for a wrong password. */
+#define FIRST_WITH_SOUND_SCRAM 0x02060100
 
 DEFINE_AUTO(producer, struct producer *, producer_free)
 
@@ -21,6 +25,11 @@ static void on_error(rd_kafka_t *client, int error, const char *reason, void *co
 
     diag_set(&told, "%s", reason);
     destination_scrub(producer->destination, told.text);
+    if (error == RD_KAFKA_RESP_ERR__AUTHENTICATION && strstr(reason, "SCRAM") &&
+        rdkafka.version() < FIRST_WITH_SOUND_SCRAM)
+        diag_append(&told,
+                    "; Kafka 4 refuses any SCRAM login from a librdkafka as old as this one: "
+                    "install 2.6.1 or later, or use PLAIN over TLS or a client certificate");
     producer->listener.on_error(producer->listener.context, error, told.text);
 }
 

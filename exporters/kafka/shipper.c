@@ -262,9 +262,15 @@ static void send_parcel(struct shipper *shipper, struct parcel *parcel)
 static void send_held(struct shipper *shipper, uint64_t now)
 {
     for (struct lane *lane = shipper->backlog.lanes; lane && may_send(shipper); lane = lane->next) {
-        bool must_wait = lane->was_refused && now < shipper->retries[lane->topic].time;
+        const struct retry *retry = &shipper->retries[lane->topic];
 
-        if (lane->is_held && !lane->parcels->sent && !must_wait)
+        if (!lane->is_held || lane->parcels->sent || (lane->was_refused && now < retry->time))
+            continue;
+
+        /* A producer remembers for minutes that a topic was missing or forbidden. */
+        if (lane->was_refused && retry->is_for_all && shipper->started < retry->time)
+            shipper->needs_producer = true;
+        else
             send_parcel(shipper, lane->parcels);
     }
 }

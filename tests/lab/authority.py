@@ -76,8 +76,8 @@ class Authority:
         )
         self.pem = _sign(draft, self._name, self._key)
 
-    def issue(self, names: Sequence[str], flaw: Flaw | None = None) -> bytes:
-        """A server's certificate and then its key, as PEM."""
+    def issue(self, names: Sequence[str], flaw: Flaw | None = None, client: bool = False) -> bytes:
+        """A server's or a client's certificate and then its key, as PEM."""
         if flaw == "unknown_ca":
             return Authority("another CA").issue(names)
         if flaw == "wrong_name":
@@ -85,10 +85,11 @@ class Authority:
 
         key = ec.generate_private_key(ec.SECP256R1())
         subject = _subject("keyweir lab origin")
+        usage = ExtendedKeyUsageOID.CLIENT_AUTH if client else ExtendedKeyUsageOID.SERVER_AUTH
         draft = (
             _draft(subject, key, LIFETIMES.get(flaw, VALID))
             .add_extension(x509.SubjectAlternativeName(map(_alternative_name, names)), False)
-            .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), False)
+            .add_extension(x509.ExtendedKeyUsage([usage]), False)
         )
         issuer = (subject, key) if flaw == "self_signed" else (self._name, self._key)
         return _sign(draft, *issuer) + key.private_bytes(

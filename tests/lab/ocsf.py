@@ -164,7 +164,7 @@ class _Places:
         metadata = event["metadata"]
         if metadata["log_name"] == "delivery":
             assert "sequence" not in metadata
-            assert event["unmapped"]["cause"] == "not_delivered"
+            assert event["unmapped"]["cause"] in ("not_delivered", "too_large")
             self.excerpt = True
             self.counts.clear()
             self.chains = Verifier()

@@ -277,6 +277,17 @@ struct shipping *shipping_new(struct event_base *base, struct node *node, int st
     return is_whole ? MOVE(shipping) : NULL;
 }
 
+/* The exporter keeps for Kafka what lies past the place in this file. */
+static void tell_exporter(struct shipping *shipping)
+{
+    struct diag diag;
+    AUTO_FD int place =
+        shipping->is_enabled ? open_file(shipping, SHIPPING_PLACE_FILE, O_RDONLY, &diag) : -1;
+
+    if ((shipping->is_enabled && place < 0) || node_set_cursor(shipping->node, place, &diag) < 0)
+        say("the exporter does not know how far Kafka has got: %s", diag.text);
+}
+
 void shipping_follow_config(struct shipping *shipping)
 {
     bool is_enabled = shipping->node->config->kafka != NULL;
@@ -290,6 +301,7 @@ void shipping_follow_config(struct shipping *shipping)
     shipping->said_count = 0;
     shipping->has_served = false;
     shipping->helper.backoff = 0;
+    tell_exporter(shipping);
 
     helper_dismiss(&shipping->helper);
     event_add(shipping->tick, &(struct timeval){.tv_usec = TICK_MICROSECONDS});

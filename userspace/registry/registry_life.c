@@ -111,16 +111,17 @@ int registry_open(const struct registry_setup *setup, struct registry **out, str
     if (err < 0)
         return err;
 
+    registry->shipping = shipping_new(setup->base, &registry->node, setup->state->fd);
+    if (!registry->shipping)
+        return diag_errno(diag, "cannot prepare to watch the shipper");
+
+    /* Before the exporter begins, so that it drops nothing unaware of Kafka. */
+    shipping_follow_config(registry->shipping);
     record_start(registry);
     err = registry_adopt(registry, diag);
     if (err < 0)
         return err;
 
-    registry->shipping = shipping_new(setup->base, &registry->node, setup->state->fd);
-    if (!registry->shipping)
-        return diag_errno(diag, "cannot prepare to watch the shipper");
-
-    shipping_follow_config(registry->shipping);
     *out = MOVE(registry);
     return 0;
 }
