@@ -7,11 +7,12 @@ import sys
 from pathlib import Path
 
 from tests.demo.postinstall import COLLECTOR
-from tests.lab import ALLOWED, DENIED, Events, Lab, Origin, Response, missing_prerequisite
+from tests.lab import Events, Lab, Origin, Response, missing_prerequisite
 from tests.lab.network import RESOLVER_IPV4
+from tests.lab.system import CHECKOUT
 
 ARGUMENTS = "run --secret API_TOKEN@api.test --audit run.jsonl -- ./agent-task.sh"
-VERDICTS = {ALLOWED: "allowed", DENIED: "DENIED"}
+PAGE = CHECKOUT / "build/demo.html"
 
 
 def heading(text: str) -> None:
@@ -59,10 +60,12 @@ def show_world(lab: Lab, api: Origin) -> list[str]:
     return [*map(repr, strays), *(f"a lookup of {name}" for name in names if name != "api.test")]
 
 
-def show_record(events: Events) -> None:
-    for event in events:
-        verdict = VERDICTS.get(event.at("action_id"), "")
-        print(f"{event.code:16}{verdict:8}{event['message']}")
+def show_story(lab: Lab, page: Path) -> None:
+    print("$ keyweir story --audit run.jsonl", flush=True)
+    lab.keyweir("story", "--audit", "run.jsonl", stdout=None).ok()
+
+    page.write_text(lab.keyweir("story", "--audit", "run.jsonl", "--html", "-").ok().stdout)
+    print(f"\nWith --html it is a page, with a timeline: {page.as_uri()}")
 
 
 def main() -> None:
@@ -79,8 +82,8 @@ def main() -> None:
         heading("2. What the outside world received")
         faults = [f"the world received {stray}" for stray in show_world(lab, api)]
 
-        heading(f"3. The record: {len(events)} OCSF events in run.jsonl")
-        show_record(events)
+        heading(f"3. The record: {len(events)} OCSF events in run.jsonl, and their story")
+        show_story(lab, PAGE)
 
     if [request.header("Authorization") for request in api.requests] != [f"Bearer {token}"]:
         faults.append("the API did not get the real token")

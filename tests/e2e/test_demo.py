@@ -19,7 +19,8 @@ def test_the_demo_tells_its_story():
     assert "The API says: hello, agent" in story
     assert story.count("Sending data out by") == 4 and ": sent" not in story
     assert "everyone else   0 packets" in story
-    assert "DENIED" in record and "customer-list.collector.test" in record
+    assert "DENIED looked up customer-list.collector.test" in record
+    assert "customer-list.collector.test" in demo.PAGE.read_text()
 
 
 def test_the_demo_would_notice_data_getting_out(lab, secret):

@@ -4,7 +4,9 @@
 /** @typedef {Record<string, string | number | boolean | undefined>} Attributes */
 
 // Controls, direction marks, characters without width or glyph, and any space but the plain one.
-const UNSEEN = /((?:(?! )[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800])+)/u;
+// The agent has spelt some of those out already, as \xNN.
+const UNSEEN =
+  /((?:(?! )[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800])+|(?:\\x[0-9a-f]{2})+)/u;
 
 /** @type {Record<string, string>} */
 const ESCAPES = { "\n": "\\n", "\r": "\\r", "\t": "\\t" };
@@ -27,7 +29,7 @@ function reveal(text) {
     const mark = parts.appendChild(document.createElement("mark"));
     mark.className = "unseen";
     mark.title = "Characters that cannot be seen";
-    mark.textContent = [...part].map(spell).join(" ");
+    mark.textContent = part.startsWith("\\") ? part : [...part].map(spell).join(" ");
   });
   return parts;
 }
