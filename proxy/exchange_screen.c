@@ -273,6 +273,7 @@ bool exchange_screen(struct exchange *exchange)
     exchange->is_waiting = !pass_checks(exchange);
     if (exchange->is_waiting) {
         ruling_release(ruling);
+        exchange->borrowing.deadline = 0;
         return false;
     }
 

@@ -155,7 +155,7 @@ static void add_fields_loosely(struct digester *digester, const struct likeness 
 
     for (size_t i = 0; i < fields->count; i++)
         sorted[i] = &fields->items[i];
-    qsort((void *)sorted, fields->count, sizeof(*sorted), compare_fields);
+    qsort((void *)sorted, fields->count, sizeof(const struct http_field *), compare_fields);
 
     for (size_t i = 0; i < fields->count; i++) {
         enum part part = part_of(likeness, sorted[i]);

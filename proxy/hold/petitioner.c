@@ -11,8 +11,9 @@
 struct plea_queue {
     uint32_t sandbox;
     struct plea *unsent;
-    size_t unanswered;              /* of those that were sent */
-    struct plea_queue *prev, *next; /* while it has one that may be sent */
+    size_t unanswered; /* of those that were sent */
+    bool is_ready;     /* it has one that may be sent */
+    struct plea_queue *prev, *next;
     UT_hash_handle hh;
 };
 
@@ -38,11 +39,11 @@ struct petitioner {
 /* Call it after each change to the queue, which it may free. It goes to the back of the line. */
 static void requeue(struct petitioner *petitioner, struct plea_queue *queue)
 {
-    if (queue->prev)
+    if (queue->is_ready)
         DL_DELETE(petitioner->ready, queue);
-    queue->prev = NULL;
 
-    if (queue->unsent && queue->unanswered < MAX_UNANSWERED) {
+    queue->is_ready = queue->unsent && queue->unanswered < MAX_UNANSWERED;
+    if (queue->is_ready) {
         DL_APPEND(petitioner->ready, queue);
     } else if (!queue->unsent && queue->unanswered == 0) {
         HASH_DEL(petitioner->queues, queue);
@@ -92,10 +93,9 @@ static int send_retraction(struct petitioner *petitioner, int channel)
 }
 
 /* One that cannot be sent at all gets no answer, and so ends when its owner's patience does. */
-static int send_petition(struct petitioner *petitioner, int channel)
+static int send_petition(struct petitioner *petitioner, int channel, struct plea *plea)
 {
-    struct plea_queue *queue = petitioner->ready;
-    struct plea *plea = queue->unsent;
+    struct plea_queue *queue = plea->queue;
 
     int err = petition_send(channel, plea->petition);
     if (err == -EAGAIN)
@@ -110,10 +110,14 @@ static int send_petition(struct petitioner *petitioner, int channel)
 
 static void send_all(struct petitioner *petitioner)
 {
-    while (petitioner->readable && (petitioner->retractions || petitioner->ready)) {
+    while (petitioner->readable) {
+        struct plea *next = petitioner->ready ? petitioner->ready->unsent : NULL;
+        if (!petitioner->retractions && !next)
+            return;
+
         int channel = event_get_fd(petitioner->readable);
         int err = petitioner->retractions ? send_retraction(petitioner, channel)
-                                          : send_petition(petitioner, channel);
+                                          : send_petition(petitioner, channel, next);
         if (err == -EAGAIN) {
             event_add(petitioner->writable, NULL);
             return;

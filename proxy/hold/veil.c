@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #include "proxy/claim.h"
+#include "proxy/http/head.h"
 #include "userspace/base/secret_clues.h"
 #include "userspace/base/text.h"
 
@@ -169,6 +170,15 @@ void veil_add_lines(struct veil *veil, struct slice text)
     add(veil, text, REDACT_TEXT, SIZE_MAX, true);
 }
 
+/* Their names suggest a secret. A warning on each request would teach people to pass over them. */
+static const char *const harmless_names[] = {
+    "idempotency-key",
+    "x-idempotency-key",
+    "x-goog-gcs-idempotency-token",
+    "sec-websocket-key",
+    NULL,
+};
+
 void veil_add_value(struct veil *veil, struct slice name, struct slice value)
 {
     AUTO_CLAIM struct claim claim = claim_read(value, veil->placeholder);
@@ -178,7 +188,8 @@ void veil_add_value(struct veil *veil, struct slice name, struct slice value)
     if (claim.kind == CLAIM_PLACEHOLDER && claim.is_basic) {
         veil_say(veil, SLICE("Basic, of "));
         veil_add(veil, buffer_slice(&claim.decoded), REDACT_TEXT);
-    } else if (claim.kind == CLAIM_PLACEHOLDER || !clue_names_secret(name)) {
+    } else if (claim.kind == CLAIM_PLACEHOLDER || !clue_names_secret(name) ||
+               http_name_is_among(name, harmless_names)) {
         veil_add(veil, value, REDACT_TEXT);
     } else {
         bool has_scheme = slice_cut(&token, ' ', &scheme) && clue_is_scheme(scheme);

@@ -36,7 +36,7 @@ Test(veil, says_how_much_it_hides)
 
     cr_assert_str_eq(value("Cookie", "a=1; b=2"), "[REDACTED: 8 bytes]");
     cr_assert_str_eq(value("Authorization", "Bearer my own"), "Bearer [REDACTED: 6 bytes]");
-    cr_assert_str_eq(value("Accept", "text/plain"), "text/plain");
+    cr_assert_str_eq(value("Idempotency-Key", "1234"), "1234");
 }
 
 Test(veil, does_not_count_the_placeholder_or_let_it_cover_more)
