@@ -73,6 +73,19 @@ static int call_desk(struct proxy *proxy, struct tenant *none, struct message *c
     return err < 0 ? diag_error(diag, err, "the proxy cannot listen to the desk") : 0;
 }
 
+static int call_assurance(struct proxy *proxy, struct tenant *none, struct message *call,
+                          struct diag *diag)
+{
+    struct outlet *outlet = &proxy->services.outlet;
+
+    if (call->fd_count != 1 || outlet->has_assurance)
+        return diag_fail(diag, -EINVAL, "the proxy needs the exporter's assurance, once");
+
+    outlet->assurance = MOVE_FD(call->fds[0]);
+    outlet->has_assurance = true;
+    return 0;
+}
+
 static int call_secret(struct proxy *proxy, struct tenant *tenant, struct message *call,
                        struct diag *diag)
 {
@@ -127,6 +140,7 @@ static const struct call {
     {MESSAGE_PROXY_SERVE, false, call_serve},
     {MESSAGE_PROXY_KEEPER, false, call_keeper},
     {MESSAGE_PROXY_DESK, false, call_desk},
+    {MESSAGE_PROXY_ASSURANCE, false, call_assurance},
     {MESSAGE_PROXY_ADD, false, call_add},
     {MESSAGE_PROXY_SECRET, true, call_secret},
     {MESSAGE_PROXY_STAGE, true, call_stage},

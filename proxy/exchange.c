@@ -343,6 +343,9 @@ void exchange_dispatch(struct exchange *exchange)
                         (struct waker){exchange_review_unsent, exchange}))
         return;
 
+    if (!ruling->is_internal)
+        outcome_require_record(&ruling->outcome, tenant->recorder);
+
     if (ruling->outcome.reason != REASON_ALLOWED)
         refuse(exchange);
     else if (ruling->is_internal)

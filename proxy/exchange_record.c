@@ -126,7 +126,8 @@ void exchange_record_held(struct exchange *exchange)
 bool exchange_record_intent(struct exchange *exchange)
 {
     const struct ruling *ruling = &exchange->ruling;
-    bool is_weighty = exchange->hold || (ruling->is_write && ruling->loan.lent);
+    bool is_weighty = exchange->hold || (ruling->is_write && ruling->loan.lent) ||
+                      recorder_is_strict(exchange->visit->tenant->recorder);
 
     if (is_weighty && exchange->intent == 0) {
         exchange->intent = ++exchange->visit->tenant->services->last_exchange;

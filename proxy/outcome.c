@@ -29,6 +29,14 @@ struct outcome outcome_denied(enum reason reason, const char *detail)
     return (struct outcome){EVENT_DENIED, reason, RULE_DEFAULT, detail};
 }
 
+void outcome_require_record(struct outcome *outcome, struct recorder *recorder)
+{
+    const char *objection = outcome->reason == REASON_ALLOWED ? recorder_objection(recorder) : NULL;
+
+    if (objection)
+        *outcome = outcome_denied(REASON_RECORD_UNAVAILABLE, objection);
+}
+
 struct outcome outcome_of_cut(struct outcome denial)
 {
     denial.action = EVENT_DENIED;

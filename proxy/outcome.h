@@ -2,6 +2,7 @@
 #pragma once
 
 #include "proxy/inspect/inspector.h"
+#include "proxy/recorder.h"
 #include "userspace/ipc/audit_event.h"
 #include "userspace/ipc/petition.h"
 #include "userspace/policy/hint.h"
@@ -35,6 +36,9 @@ struct outcome outcome_of_address(const struct verdict *verdict, const struct ad
 
 /* A denial that no rule made. */
 struct outcome outcome_denied(enum reason reason, const char *detail);
+
+/* Turns one that would go ahead into a denial, if the recorder objects. */
+void outcome_require_record(struct outcome *outcome, struct recorder *recorder);
 
 /* The same denial, of a flow that was open until a review. */
 struct outcome outcome_of_cut(struct outcome denial);

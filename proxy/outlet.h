@@ -13,6 +13,10 @@ struct outlet {
     struct event_base *base;
     int channel;
     uint64_t sent; /* bytes, as the kernel counts them; all but the last few have been read */
+
+    bool refuses_unrecorded;
+    bool has_assurance; /* the map, read-only */
+    int assurance;
 };
 
 /* What one sandbox may still have in the channel. Starts zeroed. */

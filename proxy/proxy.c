@@ -159,6 +159,7 @@ int proxy_apply(struct proxy *proxy, const struct settings *settings, struct sli
     services->limits.udp_sessions = settings->quotas.connections;
     services->limits.lookups = settings->quotas.lookups;
     services->limits.buffered_bytes = MAX(settings->quotas.buffered_bytes, LEAST_BUFFERED_BYTES);
+    services->outlet.refuses_unrecorded = settings->refuses_unrecorded;
     services->api_port = settings->api_port;
     services->metrics_port = settings->metrics_port;
     services->upstream_proxy = settings->upstream_proxy;
@@ -191,6 +192,8 @@ void proxy_free(struct proxy *proxy)
         routes_close(services->routes);
 
     fd_close(&services->outlet.channel);
+    if (services->outlet.has_assurance)
+        fd_close(&services->outlet.assurance);
     fd_close(&services->flows);
     fd_close(&services->grants);
     free(proxy);

@@ -2,6 +2,7 @@
 
 #include "proxy/recent_denials.h"
 #include "userspace/base/clock.h"
+#include "userspace/ipc/assurance.h"
 #include "userspace/ipc/tally.h"
 #include "userspace/policy/rule.h"
 
@@ -92,6 +93,24 @@ struct audit_event recorder_begin(enum event_kind kind, const struct peer *peer)
     return (struct audit_event){.sandbox = peer->sandbox, .facts = facts};
 }
 
+bool recorder_is_strict(const struct recorder *recorder)
+{
+    return recorder->outlet->refuses_unrecorded;
+}
+
+const char *recorder_objection(struct recorder *recorder)
+{
+    const struct outlet *outlet = recorder->outlet;
+
+    if (!outlet->refuses_unrecorded)
+        return NULL;
+    if (outlet_room(outlet, &recorder->backlog) != OUTLET_FOR_ANY)
+        return "too many events wait for the exporter";
+
+    enum record_trouble trouble = assurance_check(outlet->has_assurance ? outlet->assurance : -1);
+    return trouble == TROUBLE_NONE ? NULL : record_trouble_phrase(trouble);
+}
+
 static bool may_use_kept_room(const struct event_facts *facts)
 {
     return event_is_violation(facts) || facts->kind == EVENT_HTTP_INTENT || facts->exchange != 0 ||
@@ -103,9 +122,11 @@ static bool deliver(struct recorder *recorder, const struct audit_event *event)
     enum outlet_room room = outlet_room(recorder->outlet, &recorder->backlog);
     struct audit_event stamped = *event;
 
+    /* A strict node lets nothing begin on the kept room, which is then for what is under way. */
     if (room == OUTLET_FOR_ANY)
         send_gap(recorder);
-    else if (room == OUTLET_FULL || !may_use_kept_room(&event->facts))
+    else if (room == OUTLET_FULL ||
+             !(recorder_is_strict(recorder) || may_use_kept_room(&event->facts)))
         return false;
 
     stamped.text[EVENT_POLICY] = recorder->policy_hash;

@@ -27,6 +27,12 @@ void recorder_set_policy(struct recorder *recorder, const char *hash);
 /* An event with its time, sandbox, process and destination filled in. */
 struct audit_event recorder_begin(enum event_kind kind, const struct peer *peer);
 
+/* Does the node refuse egress that would go unrecorded? */
+bool recorder_is_strict(const struct recorder *recorder);
+
+/* If it does, why none may begin now, as an event's detail; or NULL. Ask before any lookup. */
+const char *recorder_objection(struct recorder *recorder);
+
 /* False if it was lost. A gap event follows as soon as there is room. Denials are remembered. */
 bool recorder_send(struct recorder *recorder, const struct audit_event *event);
 

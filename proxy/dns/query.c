@@ -237,6 +237,12 @@ static void serve_allowed(struct dns_query *query)
         return;
     }
 
+    const char *objection = recorder_objection(query->client->recorder);
+    if (objection) {
+        deny(query, LDNS_RCODE_SERVFAIL, REASON_RECORD_UNAVAILABLE, objection);
+        return;
+    }
+
     const char *why = why_not_to_ask(query->client, &query->question.host);
     if (why) {
         answer_unasked(query, why);

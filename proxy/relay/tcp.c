@@ -206,6 +206,8 @@ static struct tcp_relay *admit(struct errand *errand, struct wire *wire, const c
     struct tenant *tenant = errand->tenant;
     struct side client = {wire};
 
+    outcome_require_record(&errand->outcome, tenant->recorder);
+
     bool is_welcome = errand_can_proceed(errand) && wire && !excess;
     struct tcp_relay *relay = is_welcome ? calloc(1, sizeof(*relay)) : NULL;
     if (!relay) {

@@ -129,7 +129,10 @@ void udp_relay_send(struct tenant *tenant, const struct datagram *datagram)
     if (!relay) {
         struct errand errand = errand_judge(tenant, peer);
 
-        relay = open_session(&errand, &key, datagram);
+        /* A session would go on refusing after the record is back. */
+        outcome_require_record(&errand.outcome, tenant->recorder);
+        if (errand.outcome.reason != REASON_RECORD_UNAVAILABLE)
+            relay = open_session(&errand, &key, datagram);
         if (!relay && errand_can_proceed(&errand))
             errand.outcome = outcome_denied(REASON_QUOTA_EXCEEDED, "too many UDP flows");
         errand_record(&errand);

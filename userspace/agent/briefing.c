@@ -103,6 +103,14 @@ int briefing_configure_exporter(struct node *node, struct diag *diag)
     return err;
 }
 
+static int share_assurance(struct node *node, struct helper *proxy, struct diag *diag)
+{
+    AUTO_FD int map = programs_open_read_only(node->programs, "assurance");
+
+    return map < 0 ? diag_error(diag, map, "cannot pass the exporter's assurance to the proxy")
+                   : send_descriptor(proxy, MESSAGE_PROXY_ASSURANCE, map, diag);
+}
+
 int briefing_configure_proxy(struct node *node, unsigned worker, struct diag *diag)
 {
     const struct gateway_worker *sockets = &node->gateway.workers[worker];
@@ -132,6 +140,8 @@ int briefing_configure_proxy(struct node *node, unsigned worker, struct diag *di
     };
     int err = helper_send(proxy, &call, diag) ?: custody_connect_proxy(node, worker, diag);
 
+    if (err == 0 && node->uid)
+        err = share_assurance(node, proxy, diag);
     return err == 0 && node->config ? briefing_send_settings(node, proxy, false, diag) : err;
 }
 

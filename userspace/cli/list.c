@@ -129,6 +129,18 @@ static void add_kafka(struct buffer *out, const json_t *kafka)
     buffer_append_byte(out, '\n');
 }
 
+static void add_record(struct buffer *out, const json_t *record)
+{
+    if (!record || slice_equal(member_text(record, "state"), SLICE("ok")))
+        return;
+
+    buffer_append(out, SLICE("\nRecord: "));
+    text_escape(out, member_text(record, "detail"));
+    if (json_is_true(member_at(record, "refusing_egress")))
+        buffer_append(out, SLICE(", so new egress is refused"));
+    buffer_append_byte(out, '\n');
+}
+
 static int show_health(const struct request *request, void *options, struct diag *diag)
 {
     AUTO_BUFFER struct buffer line = BUFFER(OUTPUT_LIMIT);
@@ -151,6 +163,7 @@ static int show_health(const struct request *request, void *options, struct diag
     text_escape(&out, buffer_slice(&line));
     buffer_append(&out, SLICE("\n\n"));
     add_table(&out, member_at(health, "helpers"), helper_columns, ARRAY_SIZE(helper_columns));
+    add_record(&out, member_at(health, "record"));
     if (member_at(health, "kafka"))
         add_kafka(&out, member_at(health, "kafka"));
     return output_text(&out, status);

@@ -202,22 +202,33 @@ static bool list_helper(json_t *list, const struct helper *helper)
     return helper_is_up(helper);
 }
 
+static json_t *describe_record(struct node *node, bool is_refusing)
+{
+    enum record_trouble trouble = node_check_record(node);
+
+    return json_pack("{s:s, s:s, s:b}", "state", record_trouble_word(trouble), "detail",
+                     record_trouble_phrase(trouble), "refusing_egress", is_refusing);
+}
+
 json_t *registry_health(struct registry *registry)
 {
     const struct helper *shipper = shipping_helper(registry->shipping);
     json_t *helpers = json_array();
-    bool is_whole = true;
+    bool is_refusing = node_refuses_egress(&registry->node);
+    bool is_whole = !is_refusing;
 
     for (size_t i = 0; i < registry->node.helper_count; i++)
         is_whole &= list_helper(helpers, &registry->node.helpers[i]);
     if (shipper)
         is_whole &= list_helper(helpers, shipper);
 
-    return json_pack("{s:s, s:s, s:s, s:I, s:I, s:o, s:o*}", "status", is_whole ? "ok" : "degraded",
-                     "version", KEYWEIR_VERSION, "node", store_node_uid(registry->store),
-                     "sandboxes", (json_int_t)registry_count(registry, TENURE_ATTACHED), "closed",
+    return json_pack("{s:s, s:s, s:s, s:I, s:I, s:o, s:o, s:o*}", "status",
+                     is_whole ? "ok" : "degraded", "version", KEYWEIR_VERSION, "node",
+                     store_node_uid(registry->store), "sandboxes",
+                     (json_int_t)registry_count(registry, TENURE_ATTACHED), "closed",
                      (json_int_t)registry_count(registry, TENURE_CLOSED), "helpers", helpers,
-                     "kafka", shipping_describe(registry->shipping));
+                     "record", describe_record(&registry->node, is_refusing), "kafka",
+                     shipping_describe(registry->shipping));
 }
 
 int registry_subscribe(struct registry *registry, const char *reference, bool follow, int stream,

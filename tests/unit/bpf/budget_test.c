@@ -75,6 +75,38 @@ Test(budget, a_flood_of_records_is_counted_and_leaves_room_for_denials_and_neigh
     cr_assert_eq(ring_buffer__consume(ring), BURST);
 }
 
+static void assure_until(uint64_t until)
+{
+    cr_assert_eq(bpf_map_update_elem(programs_map(programs, "assurance"), &(uint32_t){0},
+                                     &(struct assurance){until}, BPF_ANY),
+                 0);
+}
+
+Test(budget, a_strict_node_passes_a_direct_flow_only_with_its_record)
+{
+    const char *url = "tcp://198.51.100.7:5432";
+    struct node_rules rules = {.refuses_unrecorded = true};
+    int passed = 0;
+
+    bench_update(EGRESS "- {cidr: 198.51.100.0/24, protocol: tcp, ports: [5432], direct: true}\n");
+    rules.paces[BUDGET_RECORDS] = (struct pace){INTERVAL, BURST * INTERVAL};
+    cr_assert_eq(datapath_learn_addresses(programs), 0);
+    cr_assert_eq(
+        bpf_map_update_elem(programs_map(programs, "node_rules"), &(uint32_t){0}, &rules, BPF_ANY),
+        0);
+
+    assure_until(clock_now());
+    cr_assert_eq(open_flow(url), PASSAGE_DENIED);
+    assert_denied(REASON_RECORD_UNAVAILABLE);
+
+    assure_until(FOR_GOOD);
+    for (; passed <= BURST && open_flow(url) == PASSAGE_DIRECT; passed++)
+        cr_assert_eq(ring_buffer__consume(ring), 1);
+    cr_assert(passed > 0 && passed < BURST);
+    assert_denied(REASON_RECORD_UNAVAILABLE);
+    cr_assert_eq(state_of(SANDBOX).lost_records, 0);
+}
+
 Test(budget, a_sandbox_holds_no_more_flows_than_it_leaves_free)
 {
     const int64_t left_free = 10;

@@ -1,5 +1,8 @@
 #include "proxy/recorder.h"
 
+#include <bpf/bpf.h>
+#include <sys/socket.h>
+
 #include "proxy/recent_denials.h"
 #include "tests/unit/dns/packets.h"
 
@@ -43,6 +46,29 @@ static bool send_one(enum event_kind kind, enum reason reason)
     struct audit_event event = event_of(kind, reason, SLICE("/"));
 
     return recorder_send(recorder, &event);
+}
+
+Test(recorder, a_strict_node_lets_nothing_begin_on_a_full_channel_and_loses_nothing_under_way)
+{
+    const struct assurance row = {.until = UINT64_MAX};
+    AUTO_FD int map =
+        bpf_map_create(BPF_MAP_TYPE_ARRAY, NULL, sizeof(uint32_t), sizeof(row), 1, NULL);
+
+    if (map == -EPERM && !getenv("CI"))
+        cr_skip_test("making a BPF map needs root");
+    cr_assert_null(recorder_objection(recorder));
+    outlet = (struct outlet){base, channel[0], .refuses_unrecorded = true, true, map};
+    cr_assert_str_eq(recorder_objection(recorder), "the exporter is down");
+
+    cr_assert_eq(bpf_map_update_elem(map, &(uint32_t){0}, &row, BPF_ANY), 0);
+    while (!recorder_objection(recorder))
+        cr_assert(send_one(EVENT_DNS, REASON_ALLOWED));
+    cr_assert_str_eq(recorder_objection(recorder), "too many events wait for the exporter");
+    cr_assert(send_one(EVENT_DNS, REASON_ALLOWED));
+
+    while (recv(channel[1], &(char){0}, 1, MSG_DONTWAIT) > 0)
+        continue;
+    cr_assert_null(recorder_objection(recorder));
 }
 
 /* Empties the channel, and adds up its gaps. */

@@ -114,6 +114,35 @@ Test(export_intake, a_busy_proxy_holds_back_neither_a_record_nor_the_caller)
     cr_assert_eq(desk.exporter->trails->summary.requests, MANY);
 }
 
+Test(export_intake, a_worker_cannot_speak_for_another_workers_sandbox)
+{
+    const uint32_t other_worker = 1;
+    struct message call = {.sandbox = 8,
+                           .parts[EXPORTER_ADD_UID] = SLICE("uid-8"),
+                           .parts[EXPORTER_ADD_WORKER] = SLICE_OF_OBJECT(other_worker)};
+    struct audit_event request = desk_request("GET", "/", REASON_ALLOWED);
+    int ends[2];
+
+    cr_assert_eq(exporter_add(desk.exporter, &call, &desk.diag), 0);
+    cr_assert_eq(message_channel(ends, RING_SIZE), 0);
+    cr_assert(intake_add_channel(intake, ends[1]));
+    AUTO_FD int other = ends[0];
+
+    /* Neither an event, nor a gap, nor junk that would be counted against it. */
+    cr_assert_eq(audit_event_send(other, &request, 0), 0);
+    cr_assert_eq(
+        audit_event_send(other, &(struct audit_event){DESK_SANDBOX, {.kind = EVENT_GAP}}, 0), 0);
+    cr_assert_eq(message_send(other, &(struct message){MESSAGE_REPLY, DESK_SANDBOX}, 0), 0);
+    cr_assert_eq(send(other, "junk", 4, 0), 4);
+    request.sandbox = 8;
+    cr_assert_eq(audit_event_send(other, &request, 0), 0);
+
+    intake_drain(intake);
+    cr_assert_eq(desk_remove(), 0);
+    cr_assert_eq(desk.summary.events, 2);
+    assert_value(desk_only("http.request"), "metadata.correlation_uid", "uid-8");
+}
+
 Test(export_intake, what_is_malformed_is_counted_and_the_rest_goes_on)
 {
     const struct record_header cut = desk_header(RECORD_EXEC, desk_actor(100, 1));
