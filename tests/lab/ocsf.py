@@ -24,7 +24,9 @@ CLASSES = {
 }
 
 # The rules' words that each action_id can have. A request that was held may yet be refused.
-ACTIONS = {1: ("allow", "review", "approve"), 2: ("deny", "review", "approve"), 99: ("approve",)}
+# An operation keeps its own rule's word when a rate or another operation stops its request.
+PASSING = ("allow", "review", "approve")
+ACTIONS = {1: PASSING, 2: ("deny", *PASSING), 99: PASSING}
 
 EVERY_EVENT = {
     "time": int,
