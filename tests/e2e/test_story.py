@@ -14,6 +14,7 @@ WORK = """
     for i in 1 2 3 4 5 6; do touch out/$i.o; done
     (echo text > note; curl -sS https://api.test/a)
     getent hosts evil.test
+    cp /usr/bin/true tool && bash -c 'exec -a ls ./tool'
     exec sh -c 'exit 3'
 """
 
@@ -29,6 +30,7 @@ def test_a_run_is_told_from_its_file(lab, api, secret):
     assert "touch out/1.o  ×6" in tree and f"created {lab.workspace}/out/…  ×6" in tree
     assert f"created {lab.workspace}/note" in tree
     assert "GET https://api.test/a — 200, with the credential KEY" in tree
+    assert f"became ls  runs {lab.workspace}/tool" in tree and tree.count(" runs ") == 1
     assert "became sh -c 'exit 3'  (exit 3)" in tree
     assert "Left out" not in tree and "keyweir-init" not in tree
 

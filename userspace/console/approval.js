@@ -82,13 +82,15 @@ function bodyPart({ request }, { body }) {
  */
 function requestParts(approval, details) {
   const { url, operations, headers, body, cut, warnings = [] } = details;
+  const target = `${approval.request.method} ${url}`;
   const verb = approval.kind === "review" ? "was" : "would be";
 
   return [
     cut.length > 0 &&
       notice("bad", `More ${verb} sent than is shown here. Cut short: ${cut.join(", ")}.`),
     ...warnings.map((warning) => notice("warn", warning)),
-    part("Request", make("pre", "target", `${approval.request.method} ${url}`)),
+    target !== approval.summary && part("Request", make("pre", {}, target)),
+    processChain(approval),
     operations.length > 0 && part("Operations", block(operations.join("\n"), "Operations")),
     body && bodyPart(approval, details),
     headers.length > 0 && part("Headers", block(headers.join("\n"), "Headers")),
@@ -97,10 +99,11 @@ function requestParts(approval, details) {
 
 /** @param {Approval} approval */
 function processChain({ processes }) {
+  // A process chooses its own command line, but not the path of its binary.
   const links = processes
     .toReversed()
-    .map(({ pid, name, path, cmd_line }) =>
-      make("li", {}, make("code", { title: `${path ?? name}, process ${pid}` }, cmd_line || name)),
+    .map(({ name, path, cmd_line }) =>
+      make("li", {}, make("code", {}, cmd_line || name), " ", make("span", "faint small", path)),
     );
 
   return part(
@@ -198,8 +201,10 @@ export class ApprovalCard {
           notice("warn", `You cannot decide on this: ${approval.why_not}.`),
         details
           ? requestParts(approval, details)
-          : notice("plain", "Its body is shown only to those who may decide on it."),
-        processChain(approval),
+          : [
+              processChain(approval),
+              notice("plain", "Its body is shown only to those who may decide on it."),
+            ],
       ),
     );
     this.update(approval);

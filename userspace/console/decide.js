@@ -26,8 +26,12 @@ const CONSEQUENCES = {
 
 /** @param {Approval} approval */
 function grantFields(approval) {
-  const time = make("input", { placeholder: "10m", pattern: "([0-9]+[smhd])+", title: "10m, 2h" });
-  const count = make("input", { type: "number", min: 1, step: 1, placeholder: "5" });
+  const time = make("input", {
+    placeholder: "such as 10m",
+    pattern: "([0-9]+[smhd])+",
+    title: "10m, 2h",
+  });
+  const count = make("input", { type: "number", min: 1, step: 1, placeholder: "such as 5" });
   const rules = approval.rules.map(({ id }) => id).join(", ");
 
   const element = make(

@@ -11,7 +11,7 @@ import { duration, moment, number } from "./words.js";
  * @typedef {{kind: string, count: number, time: number, until: number, examples?: string[],
  *   verdict?: string, verb?: string, subject?: string, outcome?: string, hint?: string,
  *   credential?: string, by?: string, origin?: string, name?: string, command?: string,
- *   pid?: number, exit_code?: number, signal?: number, steps?: Step[]}} Step
+ *   binary?: string, pid?: number, exit_code?: number, signal?: number, steps?: Step[]}} Step
  */
 /**
  * @typedef {{id: string, name: string, node?: string, creator?: string, runtime?: string,
@@ -160,7 +160,14 @@ function treeTools(tree) {
     /** @param {Step} step */
     const filter = (step) =>
       (!only.checked || isNotable(step)) &&
-      [step.command, step.name, step.verb, step.subject, step.outcome, ...(step.examples ?? [])]
+      [
+        step.command || step.name,
+        step.binary,
+        step.verb,
+        step.subject,
+        step.outcome,
+        ...(step.examples ?? []),
+      ]
         .join(" ")
         .toLowerCase()
         .includes(wanted);

@@ -81,6 +81,7 @@ function processWords(step) {
       { class: "command", title: `Process ${step.pid}` },
       (step.origin !== "fork" && step.command) || step.name,
     ),
+    step.binary && make("span", "outcome", "runs ", make("code", {}, step.binary)),
     step.origin === "unseen" && make("span", "outcome", "its start is not recorded"),
     ending ? pill(ending) : null,
     denials > 0 && make("span", "pill bad beneath", `${number(denials)} denied`),

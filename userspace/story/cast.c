@@ -37,10 +37,30 @@ static uint64_t digest_program(const json_t *process)
     return digest;
 }
 
+/* A process chooses its own first argument, and a link can have any name. */
+static bool is_plain_from_command(const json_t *process)
+{
+    struct slice path = member_text(process, "file.path");
+    struct slice command = member_text(process, "cmd_line");
+    struct slice first;
+
+    slice_cut(&command, ' ', &first);
+    if (slice_equal(first, path))
+        return true;
+
+    return slice_starts_with(path, SLICE("/usr/")) &&
+           (member_at(process, "xattributes.script") ||
+            slice_ends_with(first, member_text(process, "name")));
+}
+
 static void describe(struct role *role, const json_t *process)
 {
+    struct slice path = member_text(process, "file.path");
+
     free(role->name);
     free(role->command);
+    free(role->binary);
+    role->binary = path.size == 0 || is_plain_from_command(process) ? NULL : story_text_copy(path);
     role->name = story_text_copy(member_text(process, "name"));
     role->command = story_text_copy(member_text(process, "cmd_line"));
     role->program = digest_program(process);
@@ -190,6 +210,7 @@ void cast_remove(struct cast *cast, struct role *role)
         free(role->examples[i]);
     free(role->name);
     free(role->command);
+    free(role->binary);
     free(role);
 }
 

@@ -29,6 +29,7 @@ struct role {
     enum role_origin origin;
     char *name;
     char *command;
+    char *binary;                      /* NULL unless the command would mislead about it */
     char *examples[CAST_MAX_EXAMPLES]; /* the commands of others that were folded in */
     uint64_t program;                  /* a digest of what alike runs share */
     uint64_t pid;

@@ -10,11 +10,12 @@ static json_t *tell_role(const struct role *role)
         json_array_append_new(examples, json_string(role->examples[i]));
 
     return json_pack(
-        "{s:s, s:s, s:s, s:s, s:o*, s:I, s:I, s:I, s:I, s:o*, s:o*, s:o}", "kind", "process",
+        "{s:s, s:s, s:s, s:s, s:s*, s:o*, s:I, s:I, s:I, s:I, s:o*, s:o*, s:o}", "kind", "process",
         "origin", origin_words[role->origin], "name", role->name ?: "", "command",
-        role->command ?: "", "examples", examples, "pid", (json_int_t)role->pid, "count",
-        (json_int_t)role->runs, "time", (json_int_t)role->began, "until", (json_int_t)role->ended,
-        "exit_code", role->has_status ? json_integer((json_int_t)role->status) : NULL, "signal",
+        role->command ?: "", "binary", role->binary, "examples", examples, "pid",
+        (json_int_t)role->pid, "count", (json_int_t)role->runs, "time", (json_int_t)role->began,
+        "until", (json_int_t)role->ended, "exit_code",
+        role->has_status ? json_integer((json_int_t)role->status) : NULL, "signal",
         role->signal ? json_integer((json_int_t)role->signal) : NULL, "steps", cast_tell(role));
 }
 

@@ -105,6 +105,7 @@ static void put_process(const struct pen *pen, const json_t *process)
         put(pen, BOLD, "", command.size > 0 ? command : member_text(process, "name"));
     }
 
+    put(pen, YELLOW, "  runs ", member_text(process, "binary"));
     if (says(process, "origin", "unseen"))
         put(pen, FAINT, "  ", SLICE("(its start is not recorded)"));
     if (member_count(process, "signal") != 0)
