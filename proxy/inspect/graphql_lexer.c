@@ -9,6 +9,10 @@
 #define BLOCK_QUOTE SLICE("\"\"\"")
 #define FIXED_ESCAPE_DIGITS 4
 #define BRACED_ESCAPE_MAX_DIGITS 8
+#define HEXADECIMAL 16
+#define FIRST_SURROGATE 0xd800
+#define LAST_SURROGATE 0xdfff
+#define LAST_CODE_POINT 0x10ffff
 
 bool graphql_text_is_clean(struct slice text)
 {
@@ -86,8 +90,13 @@ static size_t measure_escape(struct slice text)
     }
 
     size_t digits = count_digits(text, ++start, isxdigit);
-    bool is_closed = byte_at(text, start + digits) == '}';
-    return digits > 0 && digits <= BRACED_ESCAPE_MAX_DIGITS && is_closed ? start + digits + 1 : 0;
+    if (digits == 0 || digits > BRACED_ESCAPE_MAX_DIGITS || byte_at(text, start + digits) != '}')
+        return 0;
+
+    /* The brace ends the number. */
+    unsigned long value = strtoul(text.data + start, NULL, HEXADECIMAL);
+    bool is_surrogate = value >= FIRST_SURROGATE && value <= LAST_SURROGATE;
+    return value <= LAST_CODE_POINT && !is_surrogate ? start + digits + 1 : 0;
 }
 
 static size_t measure_string(struct slice text)

@@ -218,3 +218,31 @@ def test_help_goes_to_standard_output():
 
     assert (result.returncode, result.stderr) == (0, "")
     assert "FILE METHOD URL" in result.stdout
+
+
+@pytest.mark.parametrize(
+    "words, url, action, rule",
+    [
+        (["push acme/app refs/heads/agent/x"], "github.com", "allow", "egress[0].git[1]"),
+        (["delete acme/app refs/heads/agent/x"], "github.com", "deny", "egress[0].git"),
+        (
+            ["mutation createPullRequest"],
+            "api.github.com/graphql",
+            "review",
+            "egress[1].graphql[1]",
+        ),
+        (["query viewer"], "api.github.com/other", "deny", "egress[1]"),
+        (["refund"], "tools.example.com/mcp", "approve", "egress[2].mcp[2]"),
+        (
+            ["refund", '--arguments={"amount": 5}'],
+            "tools.example.com/mcp",
+            "allow",
+            "egress[2].mcp[1]",
+        ),
+    ],
+)
+def test_an_operation_is_explained(words, url, action, rule):
+    result = policy("explain", "--json", "examples/inspectors.yaml", "--operation", *words, url)
+
+    answer = json.loads(result.stdout)
+    assert (answer["action"], answer["rule"], result.returncode) == (action, rule, action == "deny")

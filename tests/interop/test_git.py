@@ -35,12 +35,12 @@ POLICY = """
     egress:
       - host: git.test
         credential: git
-        http:
-          - allow: GET /app.git/info/refs
-          - allow: POST /app.git/{service}
+        {rules}
     credentials:
       git: {{from: "env:PASSWORD"}}
 """
+BY_PATH = "http: [allow: GET /app.git/info/refs, allow: POST /app.git/git-{}-pack]"
+BY_REF = "git: [allow: fetch app, allow: push app refs/heads/{}]"
 
 
 @pytest.fixture
@@ -60,11 +60,12 @@ def nginx(lab, secret, repository):
     return Nginx(lab, "git.test", directives=DIRECTIVES.format(folder=lab.folder))
 
 
-def run(lab, secret, script, service):
-    return lab.run(script, policy=POLICY.format(service=service), env={"PASSWORD": secret})
+def run(lab, secret, script, rules):
+    return lab.run(script, policy=POLICY.format(rules=rules), env={"PASSWORD": secret})
 
 
-def test_50_megabytes_are_pushed_and_cloned_again(lab, secret, repository, nginx):
+@pytest.mark.parametrize("rules", [BY_PATH.format("*"), BY_REF.format("main")], ids=["http", "git"])
+def test_50_megabytes_are_pushed_and_cloned_again(lab, secret, repository, nginx, rules):
     lab.write("large", os.urandom(PUSH_SIZE))
     script = f"""
         set -e
@@ -77,7 +78,7 @@ def test_50_megabytes_are_pushed_and_cloned_again(lab, secret, repository, nginx
         git -C again rev-parse HEAD
     """
 
-    result = run(lab, secret, script, "git-*-pack").ok()
+    result = run(lab, secret, script, rules).ok()
 
     assert result.stdout == repository.git("rev-parse", "main")
     assert repository.git("cat-file", "-s", "main:large") == f"{PUSH_SIZE}\n"
@@ -98,9 +99,56 @@ def test_a_denied_push_fails_and_sends_nothing(lab, secret, repository, nginx):
         git add large && {COMMIT} -m Large && echo ready && git push origin main
     """
 
-    result = run(lab, secret, script, "git-upload-pack")
+    result = run(lab, secret, script, BY_PATH.format("upload"))
 
     assert result.stdout == "ready\n" and result.status != 0 and "403" in result.stderr
     assert repository.git("rev-parse", "main") == before
     assert "/app.git/git-receive-pack" not in [each["target"] for each in nginx.requests(1)]
     result.events.one("http.request", action_id=DENIED, status_code="no_rule_matched")
+
+
+@pytest.mark.parametrize("version", ["HTTP/1.1", "HTTP/2"])
+def test_a_large_push_to_another_ref_is_rejected_in_words(lab, secret, repository, nginx, version):
+    before = repository.git("rev-parse", "main")
+    lab.write("large", os.urandom(PUSH_SIZE))
+    script = f"""
+        git config --global core.compression 0 && git config --global http.version {version}
+        git clone -q "https://agent:$PASSWORD@git.test/app.git" && cd app && cp ../large . &&
+        git add large && {COMMIT} -m Large && git push origin main
+    """
+
+    result = run(lab, secret, script, BY_REF.format("agent/**"))
+
+    assert result.status == 1
+    assert "! [remote rejected] main -> main (keyweir: egress[0].git: no rule" in result.stderr
+    assert repository.git("rev-parse", "main") == before
+
+
+def test_signed_shallow_and_sha256_pushes_are_read(lab, secret, repository, nginx):
+    repository.git("init", "-q", "--bare", "--object-format=sha256", str(lab.folder / "long.git"))
+    repository.git("config", "receive.certNonceSeed", "seed")
+    repository.git("config", "receive.advertisePushOptions", "true")
+    rules = "git: [allow: fetch app, allow: push * refs/heads/agent/**]"
+    script = f"""
+        set -e
+        git config --global user.name Agent && git config --global user.email agent@git.test
+        server="https://agent:$PASSWORD@git.test"
+        git clone -q --depth 1 "$server/app.git"
+        cd app && {COMMIT} --allow-empty -m One
+        git -c protocol.version=1 push -q origin HEAD:agent/shallow
+
+        ssh-keygen -q -t ed25519 -N '' -f ../key
+        git config gpg.format ssh && git config user.signingKey "$PWD/../key"
+        git push -q --signed -o ci.skip origin HEAD:agent/signed
+        git push -q --signed origin main || echo refused
+
+        git init -q --object-format=sha256 ../long && cd ../long && {COMMIT} --allow-empty -m One
+        git push -q "$server/long.git" HEAD:refs/heads/agent/long
+        git push -q "$server/long.git" :refs/heads/agent/long || echo refused
+    """
+
+    result = run(lab, secret, script, rules).ok()
+
+    assert result.stdout == "refused\n" * 2 and result.stderr.count("[remote rejected]") == 2
+    assert repository.git("branch").split() == ["agent/shallow", "agent/signed", "*", "main"]
+    assert "agent/long" in repository.git("ls-remote", str(lab.folder / "long.git"))

@@ -59,6 +59,7 @@ Test(graphql, a_document_that_is_not_sure_is_denied)
         {"", "unreadable: every server"},
         {"{}", "unreadable: every server"},
         {"{a", "unreadable: every server"},
+        {"{a(b:'\\u{110000}')}", "unreadable: every server"},
         {"{a(b:01)}", "unreadable: every server"},
         {"{a(b:1c:2)}", "unreadable: every server"},
         {"{a(b:'\\x')}", "unreadable: every server"},
