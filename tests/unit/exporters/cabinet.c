@@ -35,6 +35,8 @@ int cabinet_open(void)
                                      slice_of(cabinet.had_spool ? "1" : "")};
 
     desk.exporter = exporter_new(SLICE("node"), NULL, -1);
+    if (cabinet.key.size > 0)
+        desk.exporter->outlet.chainer = chainer_new(cabinet.key);
     return archive_open(&desk.exporter->outlet, open(cabinet.folder, O_RDONLY | O_CLOEXEC),
                         cabinet.limits, &call, &desk.exporter->archive, &desk.diag);
 }

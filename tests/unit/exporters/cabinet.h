@@ -9,6 +9,7 @@ struct cabinet {
     int64_t agent;
     const char *boot;
     bool had_spool;
+    struct slice key; /* the node's; without one, events have no chain */
 };
 
 extern struct cabinet cabinet;
