@@ -15,7 +15,7 @@ PYTEST := $(PYTHON) -B -m pytest -p no:cacheprovider
 WORKERS ?= $(shell cores=$$(nproc); echo $$((cores < 8 ? 2 * cores : 16)))
 
 LIBRARIES := libbpf openssl jansson libevent_core ldns libcares yaml-0.1 libmnl libseccomp libidn2 libnghttp2 \
-	libpcre2-8 libpsl sqlite3 zlib
+	libpcre2-8 libpsl libxxhash sqlite3 zlib
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wvla -Wstrict-prototypes -Wmissing-prototypes \
 	-Wno-unused-parameter -Wno-missing-field-initializers $(if $(CI),-Werror)
 LANGUAGE = -std=gnu11 -D_GNU_SOURCE -iquote . $(shell pkg-config --cflags $(LIBRARIES))
@@ -40,6 +40,7 @@ SOURCES := $(sort $(shell find userspace proxy exporters -name '*.c' 2>/dev/null
 UNIT_SOURCES := $(sort $(shell find tests/unit -name '*.c'))
 OBJECTS := $(SOURCES:%.c=$(OUT)/objects/%.o)
 UNIT_OBJECTS := $(UNIT_SOURCES:%.c=$(OUT)/objects/%.o)
+BENCH_OBJECTS := $(patsubst %.c,$(OUT)/objects/%.o,$(wildcard tests/bench/*.c) tests/unit/exporters/pump.c)
 MAIN := $(OUT)/objects/userspace/cli/main.o
 
 .PHONY: all help sanitize test test-unit test-e2e test-interop demo bench lint lint-only format clean
@@ -75,6 +76,7 @@ demo: ## Install what is missing, then show keyweir at work in a lab with no int
 bench: ## Install what is missing, then measure speed and memory; ONLY=word picks a part (root)
 	@tests/tools/packages install build test
 	@$(MAKE) all
+	@$(MAKE) $(JOBS) build/bench-record
 	@$(PYTHON) -B -m tests.bench $(ONLY)
 
 lint: ## Install what is missing, then run the formatters, linters and layering checks
@@ -101,6 +103,10 @@ $(OUT)/keyweir: $(MAIN) $(OUT)/libkeyweir.a
 $(OUT)/unit: $(UNIT_OBJECTS) $(OUT)/libkeyweir.a
 	@echo "  LINK  $@"
 	@$(LINK) -o $@ $^ $(LDLIBS) $(shell pkg-config --libs criterion)
+
+$(OUT)/bench-record: $(BENCH_OBJECTS) $(OUT)/libkeyweir.a
+	@echo "  LINK  $@"
+	@$(LINK) -o $@ $^ $(LDLIBS)
 
 # Thin, so that two objects may share a base name.
 $(OUT)/libkeyweir.a: $(filter-out $(MAIN),$(OBJECTS))
@@ -129,4 +135,4 @@ build/keyweir.bpf.o build/standalone.bpf.o: $(wildcard bpf/*)
 	@mkdir -p $(@D)
 	@$(CLANG) $(BPF_FLAGS) $(if $(findstring standalone,$@),-DSTANDALONE) -c -o $@ bpf/keyweir.bpf.c
 
--include $(OBJECTS:.o=.d) $(UNIT_OBJECTS:.o=.d)
+-include $(OBJECTS:.o=.d) $(UNIT_OBJECTS:.o=.d) $(BENCH_OBJECTS:.o=.d)

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 from tests.bench.attach import measure_attach
+from tests.bench.record import measure_record
 from tests.bench.recovery import measure_recovery
 from tests.bench.scrape import measure_scrape
 from tests.bench.start_up import measure_start_up
@@ -18,6 +19,7 @@ PARTS = {
     "download": measure_download,
     "events": measure_events,
     "attach": measure_attach,
+    "record": measure_record,
     "recovery": measure_recovery,
     "scrape": measure_scrape,
 }
