@@ -1,14 +1,18 @@
 #include "exporters/frame.h"
 
 #include <string.h>
+#include <xxhash.h>
+
+/* It has XXH3_64bits() use the widest vectors that the processor has. */
+#if defined(__x86_64__) && __has_include(<xxh_x86dispatch.h>)
+#include <xxh_x86dispatch.h>
+#endif
 
 #include "userspace/base/table.h"
 
-static uint64_t checksum(struct slice whole)
+static struct slice summed_part(struct slice whole)
 {
-    struct slice rest = slice_skip(whole, offsetof(struct frame_header, text_size));
-
-    return table_hash_with((const uint64_t[]){0, 0}, rest.data, rest.size);
+    return slice_skip(whole, offsetof(struct frame_header, text_size));
 }
 
 bool frame_write(struct buffer *out, const struct frame *frame)
@@ -29,7 +33,8 @@ bool frame_write(struct buffer *out, const struct frame *frame)
         return false;
     }
 
-    uint64_t sum = checksum(slice_skip(buffer_slice(out), start));
+    struct slice summed = summed_part(slice_skip(buffer_slice(out), start));
+    uint64_t sum = XXH3_64bits(summed.data, summed.size);
     memcpy(out->data + start, &sum, sizeof(sum));
     return true;
 }
@@ -70,9 +75,12 @@ bool frame_take(struct slice *rest, struct frame *frame)
 
 bool frame_is_intact(const struct frame *frame)
 {
-    uint64_t sum = checksum(frame->whole);
+    struct slice summed = summed_part(frame->whole);
+    uint64_t sum = 0;
 
-    return memcmp(frame->whole.data, &sum, sizeof(sum)) == 0;
+    memcpy(&sum, frame->whole.data, sizeof(sum));
+    return sum == XXH3_64bits(summed.data, summed.size) ||
+           sum == table_hash_with((const uint64_t[]){0, 0}, summed.data, summed.size);
 }
 
 /* An event cannot pass for a frame: a header has a NUL, and JSON has none. */

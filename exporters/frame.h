@@ -1,18 +1,21 @@
 /*
- * The spool's format, version 1, in the machine's byte order. A segment is a struct segment_header
+ * The spool's format, version 2, in the machine's byte order. A segment is a struct segment_header
  * and then frames. A frame is a struct frame_header, a head, a key and a text. Frames count only
  * once a FRAME_COMMIT follows them. A segment starts with the identity and state of every record,
  * so the newest alone is enough to go on from.
  *
  * Within a version, kinds may be added, which an older reader skips; and a head may grow at its
  * end, where what is absent reads as zero.
+ *
+ * Version 1 differs only in its checksum, SipHash-2-4 with a key of zero, which took a sixth of an
+ * event's time. A reader takes either in any frame.
  */
 #pragma once
 
 #include "userspace/base/buffer.h"
 
 #define SPOOL_MAGIC "KWSPOOL\n"
-#define SPOOL_VERSION 1
+#define SPOOL_VERSION 2
 
 /* As large as any event. */
 #define FRAME_MAX_TEXT_SIZE (1024 * 1024)
@@ -32,7 +35,7 @@ enum frame_kind {
 };
 
 struct frame_header {
-    uint64_t checksum; /* SipHash-2-4, with a key of zero, of the rest of the frame */
+    uint64_t checksum; /* XXH3, 64 bits, of the rest of the frame */
     uint32_t text_size;
     uint16_t head_size;
     uint8_t key_size;

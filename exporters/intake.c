@@ -9,6 +9,7 @@
 /* A call waits for one step at most. */
 #define STEP_ITEMS 128
 #define EVENTS_PER_RECORD 128
+#define MESSAGES_PER_TURN 8
 
 /* More messages than a channel can hold: after so many, all that were waiting have been read. */
 #define DRAIN_MAX_MESSAGES 100000
@@ -29,25 +30,40 @@ struct intake {
 
     bool holds_event;
     uint32_t worker; /* that sent it */
+    int turn_left;   /* messages that may be read from that one before the next is asked */
     struct audit_event event;
     struct message_storage storage;
 };
 
-/* From each channel that has a message in turn, for that is how epoll names them. */
-static int receive(struct intake *intake, struct message *message)
+/* Each channel that has a message gets a turn, for that is how epoll names them. */
+static bool begin_turn(struct intake *intake)
 {
     struct epoll_event ready;
 
-    while (epoll_wait(intake->watch, &ready, 1, 0) == 1) {
-        int *channel = &intake->channels[ready.data.u32];
+    if (epoll_wait(intake->watch, &ready, 1, 0) != 1)
+        return false;
 
-        intake->worker = ready.data.u32;
+    intake->worker = ready.data.u32;
+    intake->turn_left = MESSAGES_PER_TURN;
+    return true;
+}
+
+static int receive(struct intake *intake, struct message *message)
+{
+    while (intake->turn_left > 0 || begin_turn(intake)) {
+        int *channel = &intake->channels[intake->worker];
+
         int err = message_receive(*channel, message, &intake->storage, MSG_DONTWAIT);
-        if (err == 0 || err == -EBADMSG || err == -EAGAIN)
+        if (err == 0 || err == -EBADMSG) {
+            intake->turn_left--;
             return err;
+        }
 
-        epoll_ctl(intake->watch, EPOLL_CTL_DEL, *channel, NULL);
-        fd_close(channel);
+        intake->turn_left = 0;
+        if (err != -EAGAIN) {
+            epoll_ctl(intake->watch, EPOLL_CTL_DEL, *channel, NULL);
+            fd_close(channel);
+        }
     }
     return -EAGAIN;
 }

@@ -349,7 +349,9 @@ int ledger_open(int folder, struct spool_limits limits, uint64_t agent, struct l
 
     ledger->events = ledger->spool.committed.events;
     forget_oldest(ledger);
-    if (ledger->spool.was_damaged)
+
+    /* An earlier keyweir then refuses the spool, where it would take new frames for a torn end. */
+    if (ledger->spool.was_damaged || ledger->spool.is_outdated)
         begin_segment(ledger);
     *out = ledger;
     return 0;

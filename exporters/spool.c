@@ -104,11 +104,11 @@ static int replay_newest(struct spool *spool, spool_visitor *visit, void *contex
     memcpy(&header, bytes.data, sizeof(header));
     if (!slice_starts_with(buffer_slice(&bytes), SLICE(SPOOL_MAGIC)))
         spool->was_damaged = true;
-    else if (header.version != SPOOL_VERSION)
+    else if (header.version == 0 || header.version > SPOOL_VERSION)
         return diag_fail(diag, -EPROTONOSUPPORT,
-                         "the spool has version %" PRIu32
-                         ", and this keyweir reads only version %d",
+                         "the spool has version %" PRIu32 ", and this keyweir reads only 1 to %d",
                          header.version, SPOOL_VERSION);
+    spool->is_outdated = header.version < SPOOL_VERSION;
 
     struct slice rest = find_committed(spool, slice_skip(buffer_slice(&bytes), sizeof(header)));
     if (rest.size == 0)

@@ -25,6 +25,7 @@ struct spool {
     uint64_t end;
     uint64_t checkpoint_size; /* in the newest segment */
     bool was_damaged;         /* where recovery read it, and not just torn at its end */
+    bool is_outdated;         /* recovery read a segment of an earlier version */
     bool is_new;              /* recovery found nothing */
     bool is_abandoned;        /* the newest segment's file has been deleted */
     bool is_held;             /* nothing may be dropped, so commits fail at the bound */

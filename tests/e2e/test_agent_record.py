@@ -128,11 +128,11 @@ def test_a_rotation_splits_the_record_and_a_newer_spool_is_refused(lab, agent):
 
     with max((agent.state / "spool").glob("*.segment")).open("r+b") as segment:
         segment.seek(SEGMENT_VERSION_OFFSET)
-        segment.write(struct.pack("=I", 2))
+        segment.write(struct.pack("=I", 3))
     agent.start(wait=False)
     running, agent.running = agent.process, None
     result = running.wait()
-    assert "the spool has version 2" in result.stderr
+    assert "the spool has version 3" in result.stderr
     assert result.status != 0
 
 

@@ -66,6 +66,23 @@ static const char cursor_1[] =
     "4b57504c4143450a0100000018000000f4b71d22ee0e2f7d4d000000000000000010000000000000"
     "3200000000000000";
 
+static const char version_2[] =
+    /* The header. */
+    "4b5753504f4f4c0a0200000000000000"
+    /* The identity of uid-7. */
+    "65cb53a9a905f04a15000000000005047569642d37626f78007368613235363a303000616e6e005b"
+    "5d00"
+    /* Its state, with both hashes and 999 events that are not signed. */
+    "f2a2030ea23fce4c00000000e800050300000000000000002b000000000000000200000000000000"
+    "000064a7b3b6e00d0000000000000000000000000000000000000000000000000000000000000000"
+    "00000000000000000000000000000000000000000000000000000000000000000000000000000000"
+    "00000000000000000000000000000000000000000000000000000000000000000000000000000000"
+    "00000000000000000000000000000000aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa"
+    "aaaaaaaaaaaaaaaabbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbb"
+    "e7030000000000007569642d37"
+    /* A commit, of 45 events. */
+    "2b81738299cc1d400000000010000001000064a7b3b6e00d2d00000000000000";
+
 static void write_segment(const char *name, const char *hex)
 {
     char path[PATH_MAX];
@@ -118,6 +135,27 @@ Test(export_format, a_spool_of_version_1_is_delivered_and_its_records_go_on)
     assert_value(events, "2.policy.uid", "sha256:00");
     assert_value(events, "2.actor.user.name", "ann");
     assert_value(events, "3.metadata.uid", "node-1:lifecycle:4");
+
+    struct segment_header header;
+    AUTO_FD int newest = open(cabinet_newest_segment(), O_RDONLY | O_CLOEXEC);
+    cr_assert_eq(read(newest, &header, sizeof(header)), sizeof(header));
+    cr_assert_eq(header.version, SPOOL_VERSION);
+}
+
+Test(export_format, the_chains_in_a_spool_of_version_2_go_on)
+{
+    write_segment("00000000000000004096.segment", version_2);
+    cabinet.key = SLICE("0123456789abcdef0123456789abcdef");
+    cabinet_resume();
+    cr_assert_eq(desk_remove(), 0);
+
+    json_t *gap = desk_only("finding.gap");
+    assert_value(gap, "metadata.uid", "uid-7:audit:44");
+    cr_assert_eq(strspn(desk_value(gap, "unmapped.log_chain.previous"), "a"), 64);
+    assert_value(gap, "unmapped.log_chain.other_sequence", "2");
+
+    json_t *detach = desk_only("sandbox.detach");
+    cr_assert_eq(strspn(desk_value(detach, "unmapped.log_chain.previous"), "b"), 64);
 }
 
 Test(export_format, a_packed_segment_its_marks_and_a_cursor_of_version_1_are_read)

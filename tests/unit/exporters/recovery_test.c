@@ -211,11 +211,11 @@ Test(export_recovery, a_spool_of_another_version_is_refused_and_kept)
     cabinet_resume();
     cabinet_close();
     AUTO_FD int file = open(cabinet_newest_segment(), O_WRONLY | O_CLOEXEC);
-    cr_assert_eq(pwrite(file, &(uint32_t){2}, 4, offsetof(struct segment_header, version)), 4);
+    cr_assert_eq(pwrite(file, &(uint32_t){3}, 4, offsetof(struct segment_header, version)), 4);
 
     cr_assert_eq(cabinet_open(), -EPROTONOSUPPORT);
     cr_assert_str_eq(desk.diag.text,
-                     "the spool has version 2, and this keyweir reads only version 1; "
+                     "the spool has version 3, and this keyweir reads only 1 to 2; "
                      "to start without its events, move spool/ out of the state folder");
     cr_assert_not_null(cabinet_newest_segment());
 }
