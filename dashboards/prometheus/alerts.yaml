@@ -126,13 +126,26 @@ groups:
             raise quotas.events; for write_failed, free the disk.
 
       - alert: KeyweirGapOfUnknownSize
-        expr: increase(keyweir_gaps_total{cause=~"exporter_lost|proxy_lost|malformed|counters_unreadable"}[10m]) > 0
+        expr: increase(keyweir_gaps_total{cause=~"exporter_lost|proxy_lost|malformed|forged|counters_unreadable"}[10m]) > 0
         labels: {severity: warning}
         annotations:
           summary: "The record on {{ $labels.instance }} has a {{ $labels.cause }} gap."
           runbook: >-
-            A helper died or the spool was damaged; the agent's log says which. The finding.gap
-            events say whose records may be short, and when.
+            The finding.gap events say whose records may be short, and when. The cause forged
+            means a proxy worker that is faulty or subverted: restart the agent and rotate its
+            sandboxes' credentials.
+
+      - alert: KeyweirRecordDamaged
+        expr: |
+          keyweir_gaps_total{cause=~"machine_down|spool_lost|malformed"} > 0
+          and on (job, instance) keyweir_uptime_seconds < 600
+        labels: {severity: warning}
+        annotations:
+          summary: "The agent on {{ $labels.instance }} started with a {{ $labels.cause }} gap."
+          runbook: >-
+            The machine lost power, or the spool was deleted or damaged. If nobody knows why,
+            treat it as tampering; `keyweir audit verify` on Kafka's copy shows where the record
+            breaks.
 
       - alert: KeyweirEventsUndelivered
         expr: increase(keyweir_events_undelivered_total[10m]) > 0

@@ -178,6 +178,20 @@ tests:
         eval_time: 11m
         exp_samples: [{labels: '{instance="bad"}', value: 1}]
 
+  - name: KeyweirRecordDamaged
+    interval: 1m
+    input_series:
+      - {series: 'keyweir_gaps_total{instance="bad", cause="spool_lost"}', values: _x5 1x5}
+      - {series: 'keyweir_gaps_total{instance="good", cause="spool_lost"}', values: 1x10}
+      - {series: 'keyweir_uptime_seconds{instance="bad"}', values: _x5 0+60x5}
+      - {series: 'keyweir_uptime_seconds{instance="good"}', values: 600+60x10}
+    alert_rule_test:
+      - {alertname: KeyweirRecordDamaged, eval_time: 4m, exp_alerts: []}
+    promql_expr_test:
+      - expr: count by (instance) (ALERTS{alertname="KeyweirRecordDamaged", alertstate="firing"})
+        eval_time: 6m
+        exp_samples: [{labels: '{instance="bad"}', value: 1}]
+
   - name: KeyweirEventsUndelivered
     interval: 1m
     input_series:

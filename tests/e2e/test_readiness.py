@@ -1,32 +1,16 @@
 """/readyz follows the path that a sandbox's packets and events take."""
 
-import json
-import os
-import signal
-from contextlib import contextmanager
-
 from tests.lab import wait_until
+from tests.lab.breakage import cramp_spool, find_link, stopped, unwritable_spool, without_gateway
 from tests.lab.metrics import ADDRESS, Endpoint
 
 
-@contextmanager
-def stopped(pid):
-    os.kill(pid, signal.SIGSTOP)
-    yield
-    os.kill(pid, signal.SIGCONT)
-
-
-def find_link(lab, prefix):
-    links = json.loads(lab.node.shell("ip -json link"))
-    return next(link for link in links if link["ifname"].startswith(prefix))
-
-
 def test_each_broken_part_is_named_until_it_works_again(lab):
+    cramp_spool(lab, lab.state)
     agent = lab.agent({"metrics": ADDRESS})
     endpoint = Endpoint(lab.node)
     endpoint.wait_ready()
     assert endpoint.get("/readyz")[1] == "ok\ntc: ok\nrecord: ok\ngateway: ok\nproxy: ok\ndns: ok\n"
-    before = agent.events()
 
     with stopped(agent.parts("proxy")[1]):
         text = endpoint.wait_for("/readyz", 503, "proxy: failed: worker 1 did not accept")
@@ -40,13 +24,15 @@ def test_each_broken_part_is_named_until_it_works_again(lab):
         assert endpoint.scrape()("bpf_ring_bytes") > 0
     endpoint.wait_ready()
 
-    # The agent would mend the link at once, but for another that takes its index.
-    uplink = find_link(lab, "kw-gw-")
-    with stopped(agent.pid):
-        lab.node.shell(f"ip link delete {uplink['ifname']}")
-        lab.node.shell(f"ip link add squatter index {uplink['ifindex']} type bridge")
-    endpoint.wait_for("/readyz", 503, "gateway: failed: cannot make the gateway's link")
-    lab.node.shell("ip link delete squatter")
+    with unwritable_spool(lab, agent):
+        endpoint.wait_for("/readyz", 503, "record: failed: the spool cannot be written: No space")
+        assert endpoint.get("/healthz")[0] == 200 and endpoint.scrape()("spool_failing") == 1
+    endpoint.wait_ready()
+
+    with without_gateway(lab, agent):
+        endpoint.wait_for("/readyz", 503, "gateway: failed: cannot make the gateway's link")
+        failures = endpoint.scrape()("probe_failures_total")
+        wait_until(lambda: endpoint.scrape()("probe_failures_total") > failures, "another try")
     endpoint.wait_ready()
 
     failures = endpoint.scrape()("probe_failures_total")
@@ -55,5 +41,5 @@ def test_each_broken_part_is_named_until_it_works_again(lab):
     endpoint.wait_ready()
 
     assert agent.sandboxes() == [] and endpoint.scrape()("verdicts_total") == 0
-    assert not any(each.at("class_uid") != 6002 for each in agent.events()[len(before) :])
+    assert set(agent.events().values("metadata.event_code")) == {"agent.start", "api.call"}
     lab.assert_world_received_nothing()

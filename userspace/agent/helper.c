@@ -57,7 +57,7 @@ int helper_start(struct helper *helper, struct diag *diag)
     if (!helper->tally)
         helper->tally_fd = tally_create(&helper->tally);
 
-    int err = helper->tally ? message_channel(ends, CHANNEL_CAPACITY) : helper->tally_fd;
+    int err = helper->tally_fd < 0 ? helper->tally_fd : message_channel(ends, CHANNEL_CAPACITY);
     if (err < 0)
         return diag_error(diag, err, "cannot start the %s", helper->name);
 

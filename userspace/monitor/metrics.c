@@ -18,6 +18,7 @@ int metrics_render(struct registry *registry, const struct health *health,
         .health = health,
         .roll = roll,
         .record = node_exporter(node)->tally->record,
+        .refuses_egress = node_refuses_egress(node),
     };
 
     int err = kernel_usage_read(node->programs, &readings.kernel)

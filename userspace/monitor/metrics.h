@@ -17,6 +17,7 @@ struct readings {
     const struct credential_roll *roll;
     struct traffic_totals traffic;
     struct record_tally record;
+    bool refuses_egress;
     struct kernel_usage kernel;
     struct census census;
 };

@@ -20,8 +20,10 @@ static void put_loss(struct exposition *page, const struct record_tally *record)
     exposition_put(page, LABELS("sink", "kafka"), record->kafka_missed_events);
 }
 
-static void put_spool(struct exposition *page, const struct record_tally *record)
+static void put_spool(struct exposition *page, const struct readings *readings)
 {
+    const struct record_tally *record = &readings->record;
+
     exposition_add(page, "spool_bytes", record->spool_bytes, "The spool's size on disk.");
     exposition_add(page, "spool_limit_bytes", record->spool_limit_bytes,
                    "The size past which the spool drops its oldest events.");
@@ -32,7 +34,7 @@ static void put_spool(struct exposition *page, const struct record_tally *record
 
     exposition_add(page, "spool_failing", record->spool_error != 0,
                    "1 while the spool cannot be written.");
-    exposition_add(page, "egress_refused", record->is_refusing != 0,
+    exposition_add(page, "egress_refused", readings->refuses_egress,
                    "1 while egress is refused because it could not be recorded.");
     exposition_add(page, "audit_file_lag_events", record->file_lag_events,
                    "Stored events that the audit file has yet to get.");
@@ -77,6 +79,6 @@ static void put_kafka(struct exposition *page, const struct readings *readings)
 void metrics_put_record(struct exposition *page, const struct readings *readings)
 {
     put_loss(page, &readings->record);
-    put_spool(page, &readings->record);
+    put_spool(page, readings);
     put_kafka(page, readings);
 }

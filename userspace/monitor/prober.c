@@ -183,11 +183,12 @@ static const struct record_tally *exporters_tally(const struct prober *prober)
 
 static void judge_record(struct prober *prober, bool was_read)
 {
-    const struct record_tally *record = exporters_tally(prober);
-    int error = (int)MIN(record->spool_error, INT16_MAX);
+    struct node *node = prober->canary.node;
+    uint64_t reported = exporters_tally(prober)->spool_error;
+    int error = (int)MIN(reported, INT16_MAX);
     struct diag cause;
 
-    if (was_read && error == 0 && !record->is_refusing) {
+    if (was_read && error == 0 && !node_refuses_egress(node)) {
         health_pass(prober->health, CHECK_RECORD);
         return;
     }
@@ -197,7 +198,7 @@ static void judge_record(struct prober *prober, bool was_read)
     else if (error != 0)
         diag_set(&cause, "the spool cannot be written: %s", strerror(error));
     else
-        diag_set(&cause, "egress is refused, because the spool has no room to record it");
+        diag_set(&cause, "egress is refused: %s", record_trouble_phrase(node_check_record(node)));
     fail(prober, CHECK_RECORD, &cause);
 }
 
