@@ -60,7 +60,7 @@ def test_a_path_goes_raw_and_only_if_every_reading_is_allowed(lab, api):
 
 @pytest.mark.parametrize("release", [False, True], ids=["sanitized", "release"])
 def test_large_bodies_pass_unchanged_both_ways(lab, api, secret, release):
-    size = 64 << 20 if release else 8 << 20
+    size = 64 << 20 if release and not IS_EMULATED else 8 << 20
     script = f"""
         set -e
         curl -sS https://api.test/chunked/{size} -o /tmp/body

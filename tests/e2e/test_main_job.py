@@ -4,6 +4,7 @@ import pytest
 
 from tests.lab import ALLOWED, Caller, pattern_sha256, python
 from tests.lab.system import USER_ID
+from tests.lab.waiting import IS_EMULATED
 
 PROXY_MEMORY_LIMIT = 30_000_000
 
@@ -112,7 +113,7 @@ def test_the_credential_is_nowhere_in_the_sandbox_or_the_record(lab, api, secret
 
 
 def test_a_gibibyte_arrives_whole_through_a_small_proxy(lab, api, secret):
-    size = 1 << 30
+    size = 2 * PROXY_MEMORY_LIMIT if IS_EMULATED else 1 << 30
     script = f"curl -sS https://api.test/bytes/{size} | openssl sha256 -r; cat"
 
     running = lab.start(script, "--secret", "TOKEN@api.test", env={"TOKEN": secret}, release=True)
