@@ -207,7 +207,8 @@ void archive_tick(struct archive *archive)
     tally->record.spool_error = (uint64_t)-err;
     tell_failure(archive, err, archive->ledger->sink.name, &archive->told_spool_error);
     if (file && file->error != -EAGAIN)
-        tell_failure(archive, file->error, file->sink->name, &archive->told_file_error);
+        tell_failure(archive, file->error ?: archive->upkeep.file_error, file->sink->name,
+                     &archive->told_file_error);
 
     if (archive->owes_endings && archive->is_ready && archive->ledger->error == 0)
         end_all_unclaimed(archive);

@@ -69,7 +69,7 @@ struct syncer *syncer_new(int folder, int bell)
 
 void syncer_free(struct syncer *syncer)
 {
-    int ignored = syncer->is_busy ? syncer_finish(syncer, true) : 0;
+    int ignored = syncer_finish(syncer, true);
     (void)ignored;
 
     sem_post(&syncer->started);
@@ -101,8 +101,9 @@ void syncer_start(struct syncer *syncer, int fd)
 
 int syncer_finish(struct syncer *syncer, bool wait)
 {
-    if (TEMP_FAILURE_RETRY(wait ? sem_wait(&syncer->finished) : sem_trywait(&syncer->finished)) < 0)
-        return -EINPROGRESS;
+    if (!syncer->is_busy ||
+        TEMP_FAILURE_RETRY(wait ? sem_wait(&syncer->finished) : sem_trywait(&syncer->finished)) < 0)
+        return -EAGAIN;
 
     buffer_truncate(&syncer->names, 0);
     syncer->is_busy = false;

@@ -20,5 +20,5 @@ void syncer_add(struct syncer *syncer, struct segment_name name);
 /* Syncs the files that were added, and then `fd`, of which it keeps a copy. */
 void syncer_start(struct syncer *syncer, int fd);
 
-/* The round's result; or -EINPROGRESS, unless it is to wait. */
+/* The round's result. -EAGAIN if none has begun, or it has not ended and this is not to wait. */
 MUST_CHECK int syncer_finish(struct syncer *syncer, bool wait);

@@ -143,7 +143,7 @@ void upkeep_sync_spool(struct upkeep *upkeep)
 
 void upkeep_sync_file(struct upkeep *upkeep, int fd, struct bookmark written)
 {
-    if (syncer_is_busy(upkeep->file_syncer) ||
+    if (syncer_is_busy(upkeep->file_syncer) || upkeep->file_error < 0 ||
         written.next_number == upkeep->marks.filed.next_number)
         return;
 
@@ -161,9 +161,8 @@ static void end_packing(struct upkeep *upkeep)
 
 static void collect_spool(struct upkeep *upkeep, bool wait)
 {
-    int err = syncer_is_busy(upkeep->spool_syncer) ? syncer_finish(upkeep->spool_syncer, wait)
-                                                   : -EINPROGRESS;
-    if (err == -EINPROGRESS)
+    int err = syncer_finish(upkeep->spool_syncer, wait);
+    if (err == -EAGAIN)
         return;
 
     upkeep->error = err;
@@ -180,7 +179,12 @@ static void collect_spool(struct upkeep *upkeep, bool wait)
 
 static void collect_file(struct upkeep *upkeep, bool wait)
 {
-    if (syncer_is_busy(upkeep->file_syncer) && syncer_finish(upkeep->file_syncer, wait) == 0) {
+    int err = syncer_finish(upkeep->file_syncer, wait);
+    if (err == -EAGAIN)
+        return;
+
+    upkeep->file_error = err;
+    if (err == 0) {
         upkeep->marks.filed = upkeep->filing;
         upkeep_write_marks(upkeep);
     }
@@ -209,6 +213,7 @@ void upkeep_tick(struct upkeep *upkeep)
         upkeep_write_marks(upkeep);
 
     upkeep->is_resting = false;
+    upkeep->file_error = 0;
     upkeep_sync_spool(upkeep);
 }
 

@@ -25,6 +25,7 @@ struct upkeep {
     int marks_fd;             /* or -1 */
     int bell;                 /* readable when upkeep_collect() has work */
     int error;                /* of the spool's last round */
+    int file_error;           /* of the audit file's, until the next tick */
 
     /* One each, so that a slow audit file does not hold back the shipper. */
     struct syncer *spool_syncer;

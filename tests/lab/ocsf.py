@@ -93,6 +93,8 @@ BY_CODE: dict[str, dict[str, type]] = {
     "sandbox.release": {"app.name": str},
     "agent.start": AGENT,
     "agent.stop": AGENT,
+    "agent.egress_refused": AGENT,
+    "agent.egress_resumed": AGENT,
     "agent.reload": AGENT,
     "agent.helper_restart": AGENT,
     "audit.checkpoint": {"app.uid": str, "unmapped.log_chain.signature": str},
@@ -187,7 +189,8 @@ class _Places:
 
         if code == "sandbox.attach":
             assert metadata["sequence"] == 1, "the sandbox is attached twice"
-        assert self.counts[record, "lifecycle"] > 0, "it comes before the attach or agent.start"
+        if "reused_from" not in event["unmapped"]:
+            assert self.counts[record, "lifecycle"] > 0, "it comes before the attach or agent.start"
         if code == "sandbox.detach":
             total = self.counts[record, "audit"] + self.counts[record, "lifecycle"]
             assert event["unmapped"]["summary"]["events"] == total, "the summary miscounts"

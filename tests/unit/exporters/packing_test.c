@@ -142,6 +142,20 @@ Test(export_packing, a_reader_sees_only_what_is_synced)
     cr_assert_eq(read_all().next_number, next_number + 3);
 }
 
+Test(export_packing, an_audit_stream_that_is_stuck_holds_back_no_reader)
+{
+    int ends[2];
+
+    cr_assert_eq(pipe2(ends, O_NONBLOCK), 0);
+    close(desk.file);
+    desk.file = ends[1];
+    fill_segments();
+    cabinet_pack();
+
+    cr_assert_gt(feed_count_unread(desk.exporter->archive->delivery.node_file), FLOOD / 2);
+    cr_assert_eq(read_all().next_number, cabinet_spool()->committed.events + 1);
+}
+
 Test(export_packing, records_go_on_from_a_packed_segment_if_the_newest_is_deleted)
 {
     fill_segments();
