@@ -110,15 +110,11 @@ Test(budget, a_strict_node_passes_a_direct_flow_only_with_its_record)
 Test(budget, a_sandbox_holds_no_more_flows_than_it_leaves_free)
 {
     const int64_t left_free = 10;
-    struct bpf_prog_info info = {0};
+    const struct kernel_tally counts = {programs_constants(programs)->flow_capacity - left_free};
 
-    cr_assert_eq(bpf_obj_get_info_by_fd(programs_program(programs, "from_sandbox"), &info,
-                                        &(uint32_t){sizeof(info)}),
+    cr_assert_eq(bpf_map_update_elem(programs_map(programs, KERNEL_TALLY_SECTION), &(uint32_t){0},
+                                     &counts, BPF_ANY),
                  0);
-
-    AUTO_FD int counter = programs_open_map_of(info.id, "keyweir.bss");
-    int64_t in_table = programs_constants(programs)->flow_capacity - left_free;
-    cr_assert_eq(bpf_map_update_elem(counter, &(uint32_t){0}, &in_table, BPF_ANY), 0);
 
     while (open_flow("tcp://198.51.100.7:443") != PASSAGE_DENIED)
         continue;
