@@ -126,6 +126,11 @@ static int pack_dropped(struct backlog *backlog, struct lane *lane, uint64_t seq
     return *out ? -EINPROGRESS : -ENOMEM;
 }
 
+static bool is_too_large(const struct backlog *backlog, const struct lane *lane, size_t size)
+{
+    return backlog->refused_size[lane->topic] > 0 && size >= backlog->refused_size[lane->topic];
+}
+
 /* Each of these gives -EINPROGRESS if the frame must be read again, for it has more to give. */
 
 static int read_event(struct backlog *backlog, struct shipment *shipment, const struct frame *frame,
@@ -142,8 +147,7 @@ static int read_event(struct backlog *backlog, struct shipment *shipment, const 
         return pack_dropped(backlog, lane, head.sequence - 1, out);
 
     const struct milestone after = {end, head.sequence};
-    size_t refused_size = backlog->refused_size[lane->topic];
-    if (refused_size > 0 && text.size >= refused_size)
+    if (is_too_large(backlog, lane, text.size))
         *out = pack_stand_in(backlog, lane, after,
                              &(struct stand_in){STAND_IN_TOO_LARGE, head.sequence, 1});
     else
@@ -254,6 +258,22 @@ void backlog_settle(struct backlog *backlog, struct parcel *parcel)
         DL_DELETE(backlog->lanes, lane);
 }
 
+/* Without memory it stays, and is refused again. */
+static void replace_if_too_large(struct backlog *backlog, struct lane *lane)
+{
+    struct parcel *large = lane->parcels;
+    const struct stand_in gap = {STAND_IN_TOO_LARGE, large->after.sequence, 1};
+
+    if (large->is_stand_in || !is_too_large(backlog, lane, large->size))
+        return;
+
+    struct parcel *stand_in = pack_stand_in(backlog, lane, large->after, &gap);
+    if (stand_in) {
+        stand_in->position = large->position;
+        drop(backlog, lane, large);
+    }
+}
+
 void backlog_hold(struct backlog *backlog, struct lane *lane)
 {
     while (lane->parcels->next)
@@ -263,23 +283,7 @@ void backlog_hold(struct backlog *backlog, struct lane *lane)
     lane->is_held = true;
     lane->taken = lane->parcels->after;
     lane->parcels->sent = 0;
-}
-
-int backlog_give_up(struct backlog *backlog, struct lane *lane)
-{
-    struct parcel *large = lane->parcels;
-    size_t *refused_size = &backlog->refused_size[lane->topic];
-
-    struct parcel *stand_in =
-        pack_stand_in(backlog, lane, large->after,
-                      &(struct stand_in){STAND_IN_TOO_LARGE, large->after.sequence, 1});
-    if (!stand_in)
-        return -ENOMEM;
-
-    stand_in->position = large->position;
-    *refused_size = MIN(*refused_size ?: SIZE_MAX, large->size);
-    drop(backlog, lane, large);
-    return 0;
+    replace_if_too_large(backlog, lane);
 }
 
 uint64_t backlog_review(struct backlog *backlog)

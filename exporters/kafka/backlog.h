@@ -18,7 +18,6 @@ struct parcel {
     uint64_t time_ms; /* its event's */
     uint64_t sent;    /* when the present producer got it, or 0 */
     bool is_stand_in;
-    bool is_too_large;
     bool is_delivered; /* before one ahead of it, as when partitions are added */
     struct parcel *prev, *next;
     size_t size;
@@ -58,11 +57,11 @@ MUST_CHECK int backlog_read(struct backlog *backlog, struct parcel **out);
 /* Kafka has it. It may be freed. */
 void backlog_settle(struct backlog *backlog, struct parcel *parcel);
 
-/* Keeps only its first parcel, as one that is not sent. No producer may have any of them. */
+/*
+ * Keeps only its first parcel, as one that is not sent; or a gap in its place, if it has the
+ * refused size. No producer may have any of them.
+ */
 void backlog_hold(struct backlog *backlog, struct lane *lane);
-
-/* Puts a gap in place of a held lane's parcel, and later of any on its topic that is as large. */
-MUST_CHECK int backlog_give_up(struct backlog *backlog, struct lane *lane);
 
 /* Brings the progress's position up to date. Gives the time of the oldest parcel, or 0. */
 uint64_t backlog_review(struct backlog *backlog);

@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #include "exporters/kafka/outlook.h"
+#include "exporters/kafka/reports.h"
 #include "userspace/base/clock.h"
 #include "userspace/base/text.h"
 #include "userspace/ipc/tally.h"
@@ -12,13 +13,8 @@
 #define FRAMES_PER_STEP 2048
 #define REVIEW_INTERVAL (250 * NANOSECONDS_PER_MILLISECOND)
 #define LEAST_PRODUCER_LIFE (100 * NANOSECONDS_PER_MILLISECOND)
-#define FIRST_BACKOFF (250 * NANOSECONDS_PER_MILLISECOND)
-#define LONGEST_BACKOFF (30 * NANOSECONDS_PER_SECOND)
-#define BATCH_DIVISOR 4
+#define PAUSE_AFTER_BAD_PROPERTIES (30 * NANOSECONDS_PER_SECOND)
 #define TARGET_MAX_SIZE 4096
-
-#define NOTE(trouble, which, ...) \
-    ((trouble)->kind = (which), diag_set(&(trouble)->cause, __VA_ARGS__))
 
 int shipper_open(struct shipper *shipper, struct message *call, struct diag *diag)
 {
@@ -49,92 +45,6 @@ int shipper_open(struct shipper *shipper, struct message *call, struct diag *dia
     return 0;
 }
 
-static bool is_about_topic(rd_kafka_resp_err_t error)
-{
-    return error == RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED ||
-           error == RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART ||
-           error == RD_KAFKA_RESP_ERR_TOPIC_EXCEPTION || error == RD_KAFKA_RESP_ERR__UNKNOWN_TOPIC;
-}
-
-/* It fell with the producer, through no fault of its own. */
-static bool is_bystander(rd_kafka_resp_err_t error)
-{
-    return error == RD_KAFKA_RESP_ERR__PURGE_QUEUE || error == RD_KAFKA_RESP_ERR__PURGE_INFLIGHT ||
-           error == RD_KAFKA_RESP_ERR__FATAL;
-}
-
-/* A broker refuses a whole batch. Only an event that filled one by itself is surely to blame. */
-static bool can_mend_size(struct shipper *shipper, struct parcel *parcel)
-{
-    uint64_t batch_size = shipper->producer->tuning.batch_size;
-
-    if (parcel->size < batch_size) {
-        shipper->batch_limit = MAX(batch_size / BATCH_DIVISOR, 1);
-        return true;
-    }
-    parcel->is_too_large = !parcel->is_stand_in;
-    return parcel->is_too_large;
-}
-
-static void refuse(struct shipper *shipper, struct parcel *parcel, rd_kafka_resp_err_t error)
-{
-    struct lane *lane = parcel->lane;
-    struct retry *retry = &shipper->retries[lane->topic];
-    bool is_about_size = error == RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE ||
-                         error == RD_KAFKA_RESP_ERR_RECORD_LIST_TOO_LARGE;
-
-    tally->kafka.failures++;
-    shipper->needs_producer = true;
-    if (is_bystander(error) || (is_about_size && can_mend_size(shipper, parcel)))
-        return;
-
-    NOTE(&shipper->error, error, "the topic %s refuses events: %s",
-         shipper->destination->topics[lane->topic], rdkafka.err2str(error));
-    lane->was_refused = true;
-    retry->is_for_all |= is_about_topic(error);
-    if (retry->time <= clock_now()) {
-        retry->backoff = MIN(MAX(2 * retry->backoff, FIRST_BACKOFF), LONGEST_BACKOFF);
-        retry->time = clock_now() + retry->backoff;
-    }
-}
-
-static void on_report(void *context, void *ticket, rd_kafka_resp_err_t outcome)
-{
-    struct shipper *shipper = context;
-    struct parcel *parcel = ticket;
-    struct retry *retry = &shipper->retries[parcel->lane->topic];
-
-    if (outcome != RD_KAFKA_RESP_ERR_NO_ERROR) {
-        refuse(shipper, parcel, outcome);
-        return;
-    }
-
-    if (parcel->lane->was_refused)
-        *retry = (struct retry){0};
-    tally->kafka.is_connected = 1;
-    tally->kafka.delivered += !parcel->is_stand_in;
-    tally->kafka.delivered_bytes += parcel->size;
-    histogram_observe(&tally->kafka.deliveries, clock_now() - parcel->sent);
-    backlog_settle(&shipper->backlog, parcel);
-}
-
-static bool has_refusal(const struct shipper *shipper)
-{
-    return shipper->knows_cluster && (shipper->retries[0].backoff || shipper->retries[1].backoff);
-}
-
-static void on_error(void *context, rd_kafka_resp_err_t error, const char *text)
-{
-    struct shipper *shipper = context;
-
-    /* Each broker's own error says more, as a refusal does than the fatal error that it brings. */
-    if (error == RD_KAFKA_RESP_ERR__ALL_BROKERS_DOWN)
-        tally->kafka.is_connected = 0;
-    else if (error != RD_KAFKA_RESP_ERR__FATAL || !has_refusal(shipper))
-        NOTE(&shipper->error, error, "%s", text);
-    shipper->needs_producer |= error == RD_KAFKA_RESP_ERR__FATAL;
-}
-
 static void dismiss_producer(struct shipper *shipper)
 {
     struct backlog *backlog = &shipper->backlog;
@@ -145,33 +55,28 @@ static void dismiss_producer(struct shipper *shipper)
     }
     shipper->knows_cluster = shipper->needs_producer = false;
 
-    for (struct lane *lane = backlog->lanes; lane; lane = lane->next) {
+    reports_conclude(shipper);
+    for (struct lane *lane = backlog->lanes; lane; lane = lane->next)
         backlog_hold(backlog, lane);
-        if (!lane->parcels->is_too_large)
-            continue;
-
-        size_t size = lane->parcels->size;
-        if (backlog_give_up(backlog, lane) == 0)
-            say("the topic %s refuses an event of %zu bytes; it gets a gap for each that large",
-                shipper->destination->topics[lane->topic], size);
-    }
 }
 
 static void make_producer(struct shipper *shipper, uint64_t now)
 {
-    const struct producer_listener listener = {on_report, on_error, shipper, shipper->bell};
+    const struct producer_listener listener = {reports_take, reports_take_error, shipper,
+                                               shipper->bell};
     bool has_failed = shipper->error.kind == TROUBLE_PROPERTIES;
     struct diag diag;
 
-    if (now - shipper->started < (has_failed ? LONGEST_BACKOFF : LEAST_PRODUCER_LIFE) &&
-        shipper->started)
+    uint64_t wait =
+        has_failed ? PAUSE_AFTER_BAD_PROPERTIES : MAX(shipper->pause, LEAST_PRODUCER_LIFE);
+    if (shipper->started && now - shipper->started < wait)
         return;
 
     shipper->started = now;
     shipper->sought = shipper->sought ?: now;
     if (producer_new(shipper->destination, shipper->batch_limit, &listener, &shipper->producer,
                      &diag) < 0) {
-        NOTE(&shipper->error, TROUBLE_PROPERTIES, "%s", diag.text);
+        trouble_note(&shipper->error, TROUBLE_PROPERTIES, "%s", diag.text);
         tally->kafka.is_connected = 0;
         return;
     }
@@ -229,7 +134,7 @@ static bool follow_spool(struct shipper *shipper)
 
     int err = spool_reader_look(backlog->reader, &synced);
     if (err < 0 && err != -EAGAIN)
-        NOTE(&shipper->local, TROUBLE_SPOOL, "cannot read the spool: %s", strerror(-err));
+        trouble_note(&shipper->local, TROUBLE_SPOOL, "cannot read the spool: %s", strerror(-err));
     if (err < 0)
         return false;
 
@@ -256,7 +161,7 @@ static void send_parcel(struct shipper *shipper, struct parcel *parcel)
         producer_send(shipper->producer, lane->topic, slice_of(lane->shipment->uid),
                       (struct slice){parcel->text, parcel->size}, parcel);
     if (error != RD_KAFKA_RESP_ERR_NO_ERROR)
-        refuse(shipper, parcel, error);
+        reports_take(shipper, parcel, error);
 }
 
 static void send_held(struct shipper *shipper, uint64_t now)
@@ -287,7 +192,8 @@ static bool send_more(struct shipper *shipper)
         int err = backlog_read(&shipper->backlog, &parcel);
         shipper->is_at_end = err == -EAGAIN;
         if (err < 0 && err != -EAGAIN)
-            NOTE(&shipper->local, TROUBLE_SPOOL, "cannot read the spool: %s", strerror(-err));
+            trouble_note(&shipper->local, TROUBLE_SPOOL, "cannot read the spool: %s",
+                         strerror(-err));
         else if (shipper->local.kind == TROUBLE_SPOOL)
             shipper->local.kind = 0;
         if (err < 0)
@@ -322,9 +228,9 @@ static void save(struct shipper *shipper)
 
     int err = cursor_save(&shipper->cursor, progress) ?: spool_place_write(shipper->place, &place);
     if (err < 0) {
-        NOTE(&shipper->local, TROUBLE_CURSOR,
-             "cannot write the Kafka cursor, so a restart would send events again: %s",
-             strerror(-err));
+        trouble_note(&shipper->local, TROUBLE_CURSOR,
+                     "cannot write the Kafka cursor, so a restart would send events again: %s",
+                     strerror(-err));
         return;
     }
 

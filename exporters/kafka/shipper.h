@@ -14,6 +14,16 @@ struct trouble {
     struct diag cause;
 };
 
+#define trouble_note(trouble, which, ...) \
+    ((trouble)->kind = (which), diag_set(&(trouble)->cause, __VA_ARGS__))
+
+/* The parcels of one topic that the present producer has had refused for their size. */
+struct oversize {
+    size_t count;
+    size_t bytes;
+    size_t largest; /* event */
+};
+
 /* For the lanes of one topic that Kafka has refused. */
 struct retry {
     uint64_t time;
@@ -33,10 +43,12 @@ struct shipper {
     struct tuning tuning;
     uint64_t started; /* the producer, or the last try for one */
     uint64_t sought;  /* since when it has been without a cluster, or 0 */
+    uint64_t pause;   /* between producers; it grows while they fail and deliver nothing */
     uint64_t batch_limit;
     bool knows_cluster;  /* the producer's is the one that the progress is about */
     bool needs_producer; /* the one that it has must take nothing more */
     struct retry retries[TOPIC_COUNT];
+    struct oversize oversizes[TOPIC_COUNT];
 
     bool is_at_end;
     uint64_t reviewed;

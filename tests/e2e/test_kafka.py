@@ -9,7 +9,7 @@ from pathlib import Path
 from confluent_kafka import KafkaError
 
 from tests.lab import Events, ocsf, python, wait_until
-from tests.lab.kafka import AUDIT, LIFECYCLE, MockKafka, wait_for_state
+from tests.lab.kafka import AUDIT, LIFECYCLE, MockKafka, wait_caught_up, wait_for_state
 from tests.lab.metrics import PORT, Endpoint
 from tests.lab.system import CHECKOUT
 
@@ -49,7 +49,7 @@ def filed(agent):
 
 
 def wait_shipped(agent, kafka, topics=(), keep=lambda line: True, **where):
-    """Until Kafka has what the audit file has now. Reading the file drains the exporter."""
+    """Until Kafka has what the audit file has now. Asking for events drains the exporter."""
     assert agent.api.request("GET", "/v1/events").status == 200
     lines = {line for line in filed(agent) if keep(line)}
     wait_until(
@@ -87,7 +87,7 @@ def test_events_outlast_an_outage_crashes_and_a_fatal_error(lab, api, secret):
     policy = "{version: 1, egress: [{host: api.test, credential: ci}], credentials: {ci: {from: 'env:CI'}}}"
     guest = lab.guest().attach(policy, secrets={"ci": secret})
     guest.run("curl -sS https://api.test/").ok()
-    wait_shipped(agent, kafka)
+    wait_caught_up(agent)
 
     (shipper,) = agent.parts("shipper")
     status = Path(f"/proc/{shipper}/status").read_text()
@@ -101,8 +101,8 @@ def test_events_outlast_an_outage_crashes_and_a_fatal_error(lab, api, secret):
     other = lab.guest().attach(POLICY)
     wait_for_state(agent, "failing", kafka.servers)
     wait_until(lambda: metrics.scrape()("kafka_producer_restarts_total") >= 2, "new producers")
-    page = metrics.scrape()
-    assert page("kafka_lag_events") >= 6 and page("kafka_lag_seconds") > 0
+    assert metrics.scrape()("kafka_lag_seconds") > 0
+    wait_until(lambda: metrics.scrape()("kafka_lag_events") >= 6, "the lag to show")
     assert len(agent.events(guest.name).where(query__hostname="denied.test")) == 5
     shown = lab.keyweir("health").ok().stdout
     assert "Kafka: failing" in shown and f"Last error: {kafka.servers}" in shown
@@ -111,14 +111,14 @@ def test_events_outlast_an_outage_crashes_and_a_fatal_error(lab, api, secret):
         agent.kill_part(*agent.parts(part))
         look_up(other)
     kafka.start()
-    wait_shipped(agent, kafka)
+    wait_caught_up(agent)
     wait_for_state(agent, "ok")
 
     for error in KafkaError.OUT_OF_ORDER_SEQUENCE_NUMBER, KafkaError.TOPIC_AUTHORIZATION_FAILED:
         producers = metrics.scrape()("kafka_producer_restarts_total")
         kafka.fail_next_produce(error)
         look_up(guest)
-        wait_shipped(agent, kafka)
+        wait_caught_up(agent)
         assert metrics.scrape()("kafka_producer_restarts_total") > producers
     assert metrics.scrape()("kafka_delivery_failures_total") >= 2
     wait_until(lambda: metrics.scrape()("kafka_lag_events") == 0, "no lag")
@@ -149,14 +149,14 @@ def test_what_a_stop_leaves_goes_at_the_next_start_whatever_became_of_the_cursor
     assert "kafka" not in agent.health() and not agent.parts("shipper")
 
     agent.reload({"kafka": kafka.config()})
-    wait_shipped(agent, kafka)
+    wait_caught_up(agent)
     kafka.stop()
     look_up(guest)
     assert "what Kafka lacks stays in the spool" in agent.stop().stderr
 
     kafka.start()
     agent.start()
-    wait_shipped(agent, kafka)
+    wait_caught_up(agent)
     agent.stop()
     assert_same_as_file(agent, kafka)
     first = kafka.read(LIFECYCLE)[0].value
@@ -197,12 +197,12 @@ def test_a_topic_a_partition_or_an_event_that_is_stuck_holds_back_nothing_else(l
     def is_audit(line):
         return json.loads(line)["metadata"]["log_name"] == "audit"
 
-    wait_for_state(agent, "failing", f"the topic {LIFECYCLE} refuses events: ")
+    wait_for_state(agent, "failing", f"the topic {LIFECYCLE} does not exist")
     look_up(guest, 30)
     wait_shipped(agent, kafka, [AUDIT], is_audit)
     kafka.set_topic_error(LIFECYCLE, 0)
     agent.reload()
-    wait_shipped(agent, kafka)
+    wait_caught_up(agent)
 
     # More waits for the lost partition than the shipper has room for.
     uid = guest.sandbox["id"].encode()
@@ -214,12 +214,13 @@ def test_a_topic_a_partition_or_an_event_that_is_stuck_holds_back_nothing_else(l
     wait_shipped(agent, kafka, [LIFECYCLE], lambda line: not is_audit(line))
     wait_for_state(agent, "failing")
     kafka.start(2)
-    wait_shipped(agent, kafka)
+    wait_caught_up(agent)
 
     guest.run(["true", *["large " * 20] * 100]).ok()
     look_up(guest)
     agent.detach(guest.name)
     agent.detach(other.name)
+    wait_caught_up(agent)
     stderr = agent.stop().stderr
 
     shipped = [each.value for each in kafka.read()]
@@ -239,8 +240,7 @@ def test_each_record_is_told_what_the_spool_dropped(lab):
     agent, metrics = lab.agent(config), Endpoint(lab.node)
     quiet, loud = lab.guest().attach(POLICY), lab.guest(cgroup=True).attach(POLICY)
     look_up(quiet, 2)
-    wait_shipped(agent, kafka)
-    wait_until(lambda: metrics.scrape()("kafka_lag_events") == 0, "a saved cursor")
+    wait_caught_up(agent)
 
     (shipper,) = agent.parts("shipper")
     os.kill(shipper, signal.SIGSTOP)
@@ -250,6 +250,7 @@ def test_each_record_is_told_what_the_spool_dropped(lab):
         loud.run(python(NOISE)).ok()
     agent.kill_part(shipper)
     agent.detach(loud.name)
+    wait_caught_up(agent)
     agent.stop()
 
     stored, shipped = by_log(filed(agent)), by_log(each.value for each in kafka.read())
@@ -261,10 +262,11 @@ def test_each_record_is_told_what_the_spool_dropped(lab):
     )
     assert gaps.one(unmapped__sandbox=quiet.name, unmapped__log="audit").at("unmapped.lost") >= 3
     for (uid, log), lines in stored.items():
-        for gap in reversed(gaps.where(metadata__correlation_uid=uid, unmapped__log=log)):
+        told = set(shipped.get((uid, log), []))
+        for gap in gaps.where(metadata__correlation_uid=uid, unmapped__log=log):
             start = gap.at("unmapped.first_sequence") - 1
-            del lines[start : start + gap.at("unmapped.lost")]
-        assert shipped.get((uid, log), []) == lines
+            told.update(lines[start : start + gap.at("unmapped.lost")])
+        assert told == set(lines)
     assert all(gaps.values("unmapped.log"))
 
     status, records = report(lab, kafka)

@@ -10,7 +10,7 @@ from confluent_kafka import libversion
 
 from tests.interop.kafka_broker import CERTIFICATE_SERVERS, Broker
 from tests.lab import Agent, Events, python, wait_until
-from tests.lab.kafka import AUDIT, LIFECYCLE, wait_for_state
+from tests.lab.kafka import AUDIT, LIFECYCLE, wait_caught_up, wait_for_state
 from tests.lab.metrics import PORT, Endpoint
 from tests.lab.waiting import TIMEOUT
 
@@ -147,16 +147,17 @@ def test_each_refusal_is_named_and_loses_nothing(lab, broker, secret):
     ).ok()
 
     def failing(cause):
-        print(wait_for_state(agent, "failing", cause))
+        wait_for_state(agent, "failing", cause)
 
     failing("Authentication failed")
     password.write_text(secret)
     failing("uthorization failed")
     broker.allow("guest", "Write", "keyweir.")
-    failing(f"the topic {LIFECYCLE} refuses events: Broker: Unknown topic")
+    agent.reload()
+    failing(f"the topic {LIFECYCLE} does not exist")
     broker.create_topic(LIFECYCLE, PARTITIONS)
     agent.reload()
-    wait_for_state(agent, "ok")
+    wait_caught_up(agent)
 
     agent.reload({"kafka": {"properties": properties | {"sasl.mechanism": "SCRAM-SHA-512"}}})
     if libversion()[1] < FIRST_WITH_SOUND_SCRAM:
@@ -192,8 +193,8 @@ def test_each_refusal_is_named_and_loses_nothing(lab, broker, secret):
     os.kill(shipper, signal.SIGSTOP)
     agent.detach(guest.name)
     agent.wait_event("agent.helper_restart", unmapped__helper="shipper")
+    wait_caught_up(agent)
     result = agent.stop()
-    print(result.stderr)
 
     shipped = dict.fromkeys(read(lab, broker, AUDIT, LIFECYCLE))
     stored = result.audit.splitlines()

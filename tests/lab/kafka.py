@@ -2,6 +2,7 @@
 
 import ctypes
 import json
+import sys
 from contextlib import closing
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -20,6 +21,7 @@ LIFECYCLE = "keyweir.lifecycle"
 PARTITIONS = 4
 PRODUCE_REQUEST = 0
 PROBLEM_SIZE = 512
+NEXT_NUMBER = slice(40, 48)  # of a struct spool_place, after its struct slate_header
 
 _library = ctypes.CDLL("librdkafka.so.1")
 
@@ -138,6 +140,20 @@ class MockKafka:
         return [message for message in self._messages if message.topic in topics]
 
 
+def wait_caught_up(agent: "Agent") -> None:
+    """Until the cursor has passed as many events as the agent's audit file has now."""
+    agent.api.request("GET", "/v1/events").ok()
+    stored = agent.audit_path.read_bytes().count(b"\n")
+
+    place = agent.state / "kafka.place"
+    wait_until(place.exists, "a shipper")
+
+    def next_number() -> int:
+        return int.from_bytes(place.read_bytes()[NEXT_NUMBER], sys.byteorder)
+
+    wait_until(lambda: next_number() > stored, "Kafka to catch up")
+
+
 def wait_for_state(agent: "Agent", state: str, cause: str = "") -> dict[str, Any]:
     """The `kafka` of the agent's health, once it has this state and these words in its error."""
 
@@ -146,4 +162,7 @@ def wait_for_state(agent: "Agent", state: str, cause: str = "") -> dict[str, Any
         matches = kafka.get("state") == state and cause in kafka.get("last_error", "")
         return kafka if matches else {}
 
-    return wait_until(find, f"Kafka to be {state} {cause}")
+    try:
+        return wait_until(find, f"Kafka to be {state} {cause}")
+    except AssertionError as error:
+        raise AssertionError(f"{error}; the agent said:\n{agent.process.stderr.text}") from None

@@ -259,8 +259,8 @@ Test(kafka_backlog, puts_one_gap_in_place_of_an_event_that_is_too_large)
     struct lane *lane = rig.backlog.lanes;
     while (lane->parcels->after.sequence < 10)
         deliver(lane);
+    rig.backlog.refused_size[0] = lane->parcels->size;
     backlog_hold(&rig.backlog, lane);
-    cr_assert_eq(backlog_give_up(&rig.backlog, lane), 0);
     store(2, 0, 3);
 
     assert_complete();
