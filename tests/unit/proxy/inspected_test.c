@@ -6,9 +6,9 @@
 #include "proxy/inspect/inspector.h"
 #include "tests/unit/proxy/clerk.h"
 
-#define TOOLS(rules) \
-    "{host: " PLAIN_HOST \
-    ", protocol: http, ports: [8080], addresses: [198.51.100.0/24], mcp: [" rules "]}"
+#define LISTED(list) \
+    "{host: " PLAIN_HOST ", protocol: http, ports: [8080], addresses: [198.51.100.0/24], " list "}"
+#define TOOLS(rules) LISTED("mcp: [" rules "]")
 #define JSON_POST POST("/mcp") "Content-Type: application/json\r\n"
 #define CALL(id, name) \
     "{\"jsonrpc\":\"2.0\",\"id\":" #id ",\"method\":\"tools/call\",\"params\":{\"name\":\"" name \
@@ -180,4 +180,40 @@ Test(inspected, a_long_batch_records_its_strictest_operations_first)
     }
     stage_assert_no_event();
     stage_assert_nothing_dialled();
+}
+
+#define PUSH(size) \
+    POST("/app.git/git-receive-pack") \
+    "Content-Type: application/x-git-receive-pack-request\r\nContent-Length: " #size "\r\n\r\n" \
+    "00731111111111111111111111111111111111111111 2222222222222222222222222222222222222222 " \
+    "refs/heads/main"
+#define PUSH_END "report-status0000PACK"
+
+static const struct filed *push(const char *start, const char *pack)
+{
+    struct end *client = stage_connect(1);
+
+    end_send(client, start);
+    cr_assert_eq(send(client->fd, "", 1, 0), 1);
+    end_send(client, PUSH_END);
+    end_send(client, pack);
+    return clerk_take();
+}
+
+Test(inspected, a_held_push_is_bound_to_its_pack_unless_that_is_too_large)
+{
+    stage_update(1, LISTED("git: [approve: push app refs/heads/main]"), STAGE_SECRET);
+
+    const struct filed *small = push(PUSH(124), "a");
+    cr_assert(clerk_is_retry(push(PUSH(124), "a"), small));
+    cr_assert_not(clerk_is_retry(push(PUSH(124), "b"), small));
+
+    const struct filed *large = push(PUSH(50000000), "a");
+    cr_assert(clerk_is_retry(push(PUSH(50000001), "b"), large));
+    cr_assert_not(clerk_is_retry(large, small));
+    cr_assert(strstr(clerk_text(large, PETITION_WARNINGS), "too large to hold"));
+    stage_assert_nothing_dialled();
+
+    clerk_answer(large, ANSWER_APPROVED);
+    end_expect(stage_accept(), PUSH(50000000));
 }

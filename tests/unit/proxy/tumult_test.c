@@ -1,6 +1,6 @@
 /*
- * Clients, origins, the keeper and the agent all act in a seeded random order. Sanitizers judge the
- * proxy, and origins what reaches them. TUMULT_ROUNDS=1000 makes it a longer search.
+ * Clients, origins, the keeper, the desk and the agent all act in a seeded random order. Sanitizers
+ * judge the proxy, and origins what reaches them. TUMULT_ROUNDS=1000 makes it a longer search.
  */
 #include <fcntl.h>
 #include <openssl/err.h>
@@ -9,6 +9,7 @@
 #include "tests/unit/proxy/h2_end.h"
 #include "userspace/base/buffer.h"
 #include "userspace/base/clock.h"
+#include "userspace/ipc/petition.h"
 
 #define ROUNDS 20
 #define STEPS 200
@@ -22,10 +23,12 @@
 
 #define ENTRY(host, more, path) \
     "{host: " host ", ports: [8080], addresses: [198.51.100.0/24], " more \
-    ", http: [{deny: '* /denied'}, {deny: '* " path "'}, {allow: '* /**'}, " \
+    ", http: [{deny: '* /denied'}, {deny: '* " path \
+    "'}, {approve: '* /never'}, {approve: '* /held'}, {review: '* /noted'}, {allow: '* /**'}, " \
     "{allow: 'WEBSOCKET /**'}]},"
 #define PLAIN(path) ENTRY(PLAIN_HOST, "protocol: http", path)
 #define SECURE(path) ENTRY(SECURE_HOST, "credential: token", path)
+#define TIERED(host, more, tier) ENTRY(host, more ", action: " tier, "/none")
 #define MIRRORED(host, more, url) ENTRY(host, more ", mirror: '" url ":8080/m'", "/none")
 
 #define PICK(list) (list)[below(ARRAY_SIZE(list))]
@@ -48,6 +51,7 @@ static size_t client_count;
 static size_t lent_count;
 static unsigned seed;
 static int keeper;
+static int desk;
 
 TestSuite(tumult, .init = stage_start, .fini = stage_stop);
 
@@ -112,7 +116,13 @@ static void say_any_frame(struct party *party, int32_t id)
 
 static void act_as_client(struct party *party)
 {
-    const char *paths[] = {"/a", "/a", "/b", party->is_wild ? "/a" : "/denied?" DENIED_MARK};
+    const char *paths[] = {"/a",
+                           "/a",
+                           "/b",
+                           "/held",
+                           "/noted",
+                           party->is_wild ? "/a" : "/denied?" DENIED_MARK,
+                           party->is_wild ? "/a" : "/never?" DENIED_MARK};
     const char *body_parts[] = {"2\r\nab\r\n", "0\r\nSum: 1\r\n\r\n"};
     const char *upgrade = "Connection: upgrade\r\nUpgrade: websocket\r\n"
                           "Sec-WebSocket-Key: dGhlIHNhbXBsZSBub25jZQ==\r\n\r\n";
@@ -249,6 +259,10 @@ static void update(void)
         MIRRORED(PLAIN_HOST, "protocol: http", "http://" PLAIN_HOST)
             MIRRORED(SECURE_HOST, "credential: token", "https://" SECURE_HOST),
         SECURE("/none"),
+        TIERED(PLAIN_HOST, "protocol: http", "approve")
+            TIERED(SECURE_HOST, "credential: token", "review"),
+        ENTRY(PLAIN_HOST, "protocol: http, endpoints: {mcp: /a}, mcp: [approve: pay]", "/none")
+            TIERED(SECURE_HOST, "credential: token", "approve"),
     };
     const struct message kept = {MESSAGE_PROXY_SECRET, 1, PROXY_SECRET_KEPT,
                                  .parts = {SLICE("token"), SLICE(STAGE_PLACEHOLDER)}};
@@ -275,6 +289,35 @@ static void act_as_keeper(void)
     }
 }
 
+/* It never approves what has the mark. */
+static void answer(const struct petition *petition)
+{
+    bool is_marked = slice_find(petition->text[PETITION_URL], SLICE(DENIED_MARK)) >= 0;
+    enum answer_kind consent = petition_is_held(petition) ? ANSWER_APPROVED : ANSWER_QUEUED;
+    enum answer_kind yes = is_marked ? ANSWER_PENDING : consent;
+    const enum answer_kind kinds[] = {
+        ANSWER_DENIED, ANSWER_CANCELLED, ANSWER_PENDING, ANSWER_PENDING, yes, yes, yes};
+    const struct petition_answer answer = {petition->facts.ticket, .kind = PICK(kinds), .id = "id",
+                                           .pins = petition->text[PETITION_PINS]};
+
+    cr_assert_eq(petition_send_answer(desk, 1, &answer), 0);
+}
+
+/* The last petition is answered again, whether it is pending, withdrawn or settled. */
+static void act_as_desk(void)
+{
+    static struct message_storage storage;
+    static struct petition last;
+    struct message message;
+
+    if (last.facts.ticket != 0)
+        answer(&last);
+    while (message_receive(desk, &message, &storage, MSG_DONTWAIT) == 0) {
+        if (petition_from_message(&message, &last))
+            answer(&last);
+    }
+}
+
 static void quarantine(bool is_on)
 {
     cr_assert_eq(stage_call(&(struct message){MESSAGE_PROXY_QUARANTINE, 1, is_on}), 0);
@@ -294,6 +337,8 @@ static void take_step(void)
         act_as_keeper();
     } else if (choice < 26 && client_count < MOST_CLIENTS && party_count < MOST_PARTIES) {
         add_client();
+    } else if (choice < 50) {
+        act_as_desk();
     } else if (party->end->fd >= 0 && choice > 195) {
         (below(2) ? end_close : end_reset)(party->end);
     } else if (party->end->fd >= 0) {
@@ -353,18 +398,24 @@ static void end_round(void)
     end_close_all();
 }
 
-Test(tumult, lets_no_denied_request_or_secret_astray_and_ends_in_good_order)
+/* Gives the test's end. */
+static int open_channel(enum message_type type)
 {
-    AUTO_MESSAGE struct message call = {MESSAGE_PROXY_KEEPER, .fd_count = 1};
-    const char *wanted = getenv("TUMULT_ROUNDS");
-    unsigned long rounds = wanted ? strtoul(wanted, NULL, 10) : ROUNDS;
     int channel[2];
 
     cr_assert_eq(message_channel(channel, TEXT_SIZE), 0);
-    keeper = channel[0];
-    call.fds[0] = channel[1];
+    AUTO_MESSAGE struct message call = {type, .fd_count = 1, .fds = {channel[1]}};
     cr_assert_eq(stage_call(&call), 0);
+    return channel[0];
+}
 
+Test(tumult, lets_no_denied_request_or_secret_astray_and_ends_in_good_order)
+{
+    const char *wanted = getenv("TUMULT_ROUNDS");
+    unsigned long rounds = wanted ? strtoul(wanted, NULL, 10) : ROUNDS;
+
+    keeper = open_channel(MESSAGE_PROXY_KEEPER);
+    desk = open_channel(MESSAGE_PROXY_DESK);
     for (unsigned round = 1; round < rounds || lent_count == 0; round++) {
         play(round);
         end_round();
