@@ -43,7 +43,7 @@ UNIT_OBJECTS := $(UNIT_SOURCES:%.c=$(OUT)/objects/%.o)
 BENCH_OBJECTS := $(patsubst %.c,$(OUT)/objects/%.o,$(wildcard tests/bench/*.c) tests/unit/exporters/pump.c)
 MAIN := $(OUT)/objects/userspace/cli/main.o
 
-.PHONY: all help sanitize test test-unit test-e2e test-interop demo bench lint lint-only format clean
+.PHONY: all help sanitize test test-unit test-e2e test-interop demo pictures bench lint lint-only format clean
 
 all: ## Build build/keyweir
 	@tests/tools/packages check build
@@ -72,6 +72,11 @@ demo: ## Install what is missing, then show keyweir at work in a lab with no int
 	@tests/tools/packages install build test
 	@$(MAKE) all
 	@$(PYTHON) -B -m tests.demo
+
+pictures: ## Install what is missing, then take the screenshots in docs/ again (root)
+	@tests/tools/packages install build test interop
+	@$(MAKE) all
+	@$(PYTHON) -B -m tests.demo.pictures
 
 bench: ## Install what is missing, then measure speed and memory; ONLY=word picks a part (root)
 	@tests/tools/packages install build test

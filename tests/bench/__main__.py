@@ -11,6 +11,7 @@ from tests.bench.record import measure_record
 from tests.bench.recovery import measure_recovery
 from tests.bench.scrape import measure_scrape
 from tests.bench.start_up import measure_start_up
+from tests.bench.story import measure_story
 from tests.bench.transfer import measure_download, measure_events
 from tests.lab import Lab, missing_prerequisite
 
@@ -22,6 +23,7 @@ PARTS = {
     "record": measure_record,
     "recovery": measure_recovery,
     "scrape": measure_scrape,
+    "story": measure_story,
 }
 
 

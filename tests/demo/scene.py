@@ -1,4 +1,4 @@
-"""An agent with a few sandboxes, and requests that wait for a person, for the console's pictures."""
+"""An agent whose sandboxes have requests that wait for a person, for the console's picture."""
 
 import json
 

@@ -88,12 +88,23 @@ static void unlist(struct cast *cast, struct role *role)
     role->is_listed = false;
 }
 
-void cast_move(struct role *role, struct role *parent)
+static void move(struct role *role, struct role *parent)
 {
     if (role->parent)
         DL_DELETE(role->parent->children, role);
     DL_APPEND(parent->children, role);
     role->parent = parent;
+}
+
+size_t cast_move_children(struct role *from, struct role *parent)
+{
+    struct role *children = MOVE(from->children);
+    size_t count = 0;
+
+    for (struct role *role = children; role; role = role->next, count++)
+        role->parent = parent;
+    DL_CONCAT(parent->children, children);
+    return count;
 }
 
 static struct role *enter(struct cast *cast, const json_t *process, uint64_t time, bool is_notable)
@@ -114,7 +125,7 @@ static struct role *enter(struct cast *cast, const json_t *process, uint64_t tim
     role->runs = 1;
     describe(role, process);
     HASH_ADD(hh, cast->latest, identity, sizeof(role->identity), role);
-    cast_move(role, &cast->top);
+    move(role, &cast->top);
     return MOVE(role);
 }
 
@@ -144,7 +155,7 @@ static void link_parent(struct cast *cast, struct role *role, const json_t *proc
     if (!parent || !may_adopt(parent, role))
         return;
 
-    cast_move(role, parent);
+    move(role, parent);
     if (role->origin == ROLE_UNSEEN && role->program == parent->program)
         role->origin = ROLE_FORK;
 }
@@ -182,7 +193,7 @@ struct role *cast_exec(struct cast *cast, const json_t *process, uint64_t time)
 
     role->origin = former ? ROLE_EXEC : ROLE_START;
     if (former)
-        cast_move(role, former);
+        move(role, former);
     link_parent(cast, former ?: role, process, false);
     return role;
 }
@@ -216,12 +227,12 @@ void cast_remove(struct cast *cast, struct role *role)
 
 void cast_clear(struct cast *cast)
 {
-    while (cast->top.children) {
-        struct role *role = cast->top.children;
+    struct role *role;
+    struct role *next;
 
-        while (role->children)
-            cast_move(role->children, &cast->top);
+    DL_FOREACH(cast->top.children, role)
+        cast_move_children(role, &cast->top);
+    DL_FOREACH_SAFE(cast->top.children, role, next)
         cast_remove(cast, role);
-    }
     chronicle_clear(&cast->top.chronicle, &cast->purse);
 }

@@ -68,7 +68,9 @@ struct role *cast_exit(struct cast *cast, const json_t *event);
 
 /* Takes it out of the tree and frees it. It must have no children. */
 void cast_remove(struct cast *cast, struct role *role);
-void cast_move(struct role *role, struct role *parent);
+
+/* Puts the children of `from` after those of `parent`, and gives their number. */
+size_t cast_move_children(struct role *from, struct role *parent);
 
 /* Bounds the tree's depth, and merges the runs that have ended and are alike. */
 void cast_fold(struct cast *cast);

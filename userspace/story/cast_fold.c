@@ -31,9 +31,7 @@ static void merge(struct cast *cast, struct role *into, struct role *from)
     into->ended = MAX(into->ended, from->ended);
     keep_example(cast, into, from);
     chronicle_merge(&into->chronicle, &from->chronicle, &cast->purse);
-
-    while (from->children)
-        cast_move(from->children, into);
+    cast_move_children(from, into);
     cast_remove(cast, from);
 }
 
@@ -70,10 +68,8 @@ static void merge_children(struct cast *cast, struct role *parent)
 /* Makes all its descendants its children. */
 static void flatten(struct cast *cast, struct role *parent)
 {
-    for (struct role *role = parent->children; role; role = role->next) {
-        for (; role->children; cast->too_deep++)
-            cast_move(role->children, parent);
-    }
+    for (struct role *role = parent->children; role; role = role->next)
+        cast->too_deep += cast_move_children(role, parent);
 }
 
 static bool is_idle_fork(const struct role *role)

@@ -17,10 +17,10 @@ enum lane {
 
 /* Zeroed, it is empty. */
 struct timeline {
+    bool has_begun;
     uint64_t first;
     uint64_t last;
-    uint64_t start; /* a multiple of `step` */
-    uint64_t step;  /* in milliseconds */
+    unsigned scale; /* a step is 2 to this power of milliseconds, and starts at a multiple */
     uint64_t counts[LANE_COUNT][TIMELINE_STEPS];
 };
 

@@ -145,6 +145,24 @@ Test(story_reading, members_of_the_wrong_type_and_extreme_numbers_do_no_harm)
     cr_expect_leq(json_array_size(member_at(script.document, "timeline.lanes.files")), 160);
 }
 
+Test(story_reading, the_timeline_keeps_each_event_in_its_place_as_it_widens)
+{
+    const unsigned times[] = {1000, 1001, 1600, 40, 9000};
+
+    for (size_t i = 0; i < ARRAY_SIZE(times); i++) {
+        script.sequence = times[i] - 1;
+        script_create(2, "/file");
+    }
+    script_tell();
+
+    const json_t *counts = member_at(script.document, "timeline.lanes.files");
+    cr_expect_eq(member_count(script.document, "timeline.start"), 0);
+    cr_expect_eq(member_count(script.document, "timeline.step"), 64);
+    cr_expect_eq(json_array_size(counts), 9000 / 64 + 1);
+    for (size_t i = 0; i < ARRAY_SIZE(times); i++)
+        cr_expect_eq(json_integer_value(json_array_get(counts, times[i] / 64)), i < 2 ? 2 : 1);
+}
+
 Test(story_reading, a_review_has_its_last_state_even_from_the_nodes_record)
 {
     script_create(2, "/first");
