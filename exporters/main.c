@@ -9,6 +9,7 @@
 
 #include "exporters/file_sink.h"
 #include "exporters/intake.h"
+#include "exporters/minutes.h"
 #include "userspace/base/clock.h"
 #include "userspace/base/confine.h"
 #include "userspace/base/text.h"
@@ -19,6 +20,7 @@
 struct service {
     struct exporter *exporter;
     struct intake *intake;
+    int desk; /* its channel, or -1 */
     uint64_t next_tick;
     bool is_ticking;
     struct message_storage storage;
@@ -115,8 +117,11 @@ static int answer_first_call(struct service *service)
 
 static void drain(struct service *service)
 {
-    if (exporter_is_ready(service->exporter))
-        intake_drain(service->intake);
+    if (!exporter_is_ready(service->exporter))
+        return;
+
+    intake_drain(service->intake);
+    minutes_take(service->desk, MINUTES_PER_DRAIN, service->exporter, service->intake);
 }
 
 static int apply_settings(struct exporter *exporter, const struct message *call, struct diag *diag)
@@ -168,6 +173,11 @@ static int carry_out(struct service *service, struct message *call, struct sandb
     case MESSAGE_EXPORTER_CHANNEL:
         if (call->fd_count != 1 || !intake_add_channel(service->intake, MOVE_FD(call->fds[0])))
             return diag_fail(diag, -EINVAL, "the exporter cannot take this channel");
+        return 0;
+    case MESSAGE_EXPORTER_DESK:
+        if (call->fd_count != 1 || service->desk >= 0)
+            return diag_fail(diag, -EINVAL, "the exporter takes one channel to the desk");
+        service->desk = MOVE_FD(call->fds[0]);
         return 0;
     case MESSAGE_EXPORTER_SETTINGS:
         return apply_settings(service->exporter, call, diag);
@@ -242,7 +252,7 @@ static int serve_once(struct service *service)
 {
     struct exporter *exporter = service->exporter;
     struct archive *archive = exporter->archive;
-    struct pollfd fds[1 + ARCHIVE_MAX_FDS + INTAKE_MAX_FDS];
+    struct pollfd fds[2 + ARCHIVE_MAX_FDS + INTAKE_MAX_FDS];
     bool is_busy = exporter_is_ready(exporter) && intake_step(service->intake);
     int timeout = tick_if_due(service);
     size_t count = 0;
@@ -261,11 +271,16 @@ static int serve_once(struct service *service)
         count += archive_list_fds(archive, fds + count);
     if (exporter_is_ready(exporter))
         count += intake_list_fds(service->intake, fds + count);
+
+    size_t desk = count++;
+    fds[desk] = (struct pollfd){exporter_is_ready(exporter) ? service->desk : -1, POLLIN};
     if (poll(fds, count, is_busy ? 0 : timeout) < 0)
         return errno == EINTR ? 0 : -errno;
 
     if (archive)
         archive_take_fds(archive, fds + 1);
+    if (fds[desk].revents)
+        minutes_take(service->desk, MINUTES_PER_STEP, exporter, service->intake);
     return fds[0].revents & ~POLLOUT ? answer_call(service) : 0;
 }
 
@@ -288,6 +303,7 @@ int exporter_main(int argc, char **argv)
     signal(SIGXFSZ, SIG_IGN);
     signal(SIGPIPE, SIG_IGN);
 
+    service.desk = -1;
     int err = answer_first_call(&service);
     if (err == 0)
         err = serve(&service);

@@ -33,13 +33,15 @@ def test_the_file_has_the_routes_that_the_server_has():
     table = (CHECKOUT / "userspace/api/routes.c").read_text()
     routes = set(re.findall(r'\{"([A-Z]+)",\s+"(/[^"]+)",\s+"(\w+)"', table))
 
-    assert routes == {(o.method, o.path.replace("{ref}", "*"), o.name) for o in OPERATIONS}
+    assert routes == {(o.method, re.sub(r"\{\w+\}", "*", o.path), o.name) for o in OPERATIONS}
 
     schemas = SPECIFICATION["components"]["schemas"]
     for call, body in (
         ("attach", "Attachment"),
         ("update", "Update"),
         ("quarantine", "Quarantine"),
+        ("approve", "Approving"),
+        ("deny", "Denying"),
     ):
         fields = table.partition(f"{call}_fields[] =")[2].partition(";")[0]
         assert set(re.findall(r'"(\w+)"', fields)) == set(schemas[body]["properties"])
@@ -60,31 +62,33 @@ def test_every_operation_works_for_exactly_its_scopes(lab):
     for operation in in_order:
         call = (
             operation.method,
-            operation.path.replace("{ref}", "box"),
+            re.sub(r"\{\w+\}", "box", operation.path),
             bodies.get(operation.name),
         )
+        served = (404,) if "{id}" in operation.path else (200, 201)
         Api(agent.socket, "0123456789abcdef" * 2).request(*call).refused(401, "unauthenticated")
 
         for scope in SCOPES:
             reply = Api(agent.socket, tokens[scope]).request(*call)
             if scope in operation.scopes:
-                reply.ok()
+                assert reply.status in served, reply
                 admitted[scope].add(operation.name)
                 if operation.name == "attach":
                     agent.detach("box", release=True)
             else:
                 reply.refused(403, "insufficient_scope", f"{scope}-token")
-        agent.api.request(*call).ok()
+        assert agent.api.request(*call).status in served
         if operation.name == "quarantine":
             agent.lift("box")
 
     anyone = {"health", "openapi", "caller"}
     seeing = anyone | {"list", "show", "ca", "bundle", "truststore", "env", "policy"}
+    queues = {"approvals", "approval", "grants"}
     assert admitted == {
         "admin": {operation.name for operation in OPERATIONS},
         "sandboxes": seeing | {"attach", "update", "quarantine", "lift", "detach"},
-        "read": seeing | {"audit_key", "events", "story"},
-        "approve": anyone,
+        "read": seeing | queues | {"audit_key", "events", "story"},
+        "approve": queues | {"approve", "deny", "revoke"} | anyone,
     }
     assert agent.api.get("/v1/openapi.json").json == SPECIFICATION
 
@@ -223,7 +227,9 @@ def test_a_token_gets_only_what_the_node_allows_and_no_secret(lab, secret):
     stolen = LENDING | {"egress": [{"host": "other.test", "credential": "key"}]}
     admin.patch("/v1/sandboxes/roots", {"policy": stolen}).refused(403, "not_permitted")
 
-    for operation in (each for each in OPERATIONS if each.method == "GET"):
+    for operation in (
+        each for each in OPERATIONS if each.method == "GET" and "{id}" not in each.path
+    ):
         text = agent.api.get(operation.path.replace("{ref}", "roots")).ok().body.decode("latin-1")
         assert not any(word in text for word in (secret, "PRIVATE KEY", *tokens.values()))
 

@@ -8,6 +8,7 @@ import textwrap
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Mapping, Union
+from urllib.parse import urlencode
 
 from tests.lab import ocsf
 from tests.lab.api import Api
@@ -175,6 +176,28 @@ class Agent:
 
     def sandboxes(self) -> list[dict[str, Any]]:
         return self._call("GET", "")
+
+    def approvals(self, **filters: Any) -> list[dict[str, Any]]:
+        """Those that are pending, unless `state` says otherwise."""
+        query = f"?{urlencode(filters)}" if filters else ""
+        return self.api.request("GET", f"/v1/approvals{query}").ok().json
+
+    def wait_approval(self, **filters: Any) -> dict[str, Any]:
+        """The oldest that matches, with its details, once there is one."""
+        return self.approval(wait_until(lambda: self.approvals(**filters), "an approval")[0]["id"])
+
+    def approval(self, uid: str) -> dict[str, Any]:
+        return self.api.request("GET", f"/v1/approvals/{uid}").ok().json
+
+    def approve(self, uid: str, duration: str | None = None, **body: Any) -> dict[str, Any]:
+        terms = _body(None, {"for": duration, **body})
+        return self.api.request("POST", f"/v1/approvals/{uid}/approve", terms).ok().json
+
+    def deny(self, uid: str, **body: Any) -> dict[str, Any]:
+        return self.api.request("POST", f"/v1/approvals/{uid}/deny", body).ok().json
+
+    def grants(self) -> list[dict[str, Any]]:
+        return self.api.request("GET", "/v1/grants").ok().json
 
     def read(self, name: str, text: str) -> str:
         """A sandbox's `ca`, `bundle`, `env` or `policy`."""

@@ -3,6 +3,7 @@
 #include <sys/utsname.h>
 
 #include "userspace/agent/custody.h"
+#include "userspace/agent/desk_channels.h"
 #include "userspace/agent/meters.h"
 #include "userspace/base/file.h"
 
@@ -91,6 +92,8 @@ int briefing_configure_exporter(struct node *node, struct diag *diag)
     for (unsigned i = 0; err == 0 && i < node->worker_count; i++)
         err = send_descriptor(exporter, MESSAGE_EXPORTER_CHANNEL, node->workers[i].exporter_end,
                               diag);
+    if (err == 0)
+        err = desk_channel_send(&node->minutes, exporter, MESSAGE_EXPORTER_DESK, diag);
     if (err == 0 && node->config)
         err = briefing_send_settings(node, exporter, false, diag);
     if (err == 0 && node->uid)
@@ -140,6 +143,7 @@ int briefing_configure_proxy(struct node *node, unsigned worker, struct diag *di
     };
     int err = helper_send(proxy, &call, diag) ?: custody_connect_proxy(node, worker, diag);
 
+    err = err ?: desk_channel_send(&node->workers[worker].desk, proxy, MESSAGE_PROXY_DESK, diag);
     if (err == 0 && node->uid)
         err = share_assurance(node, proxy, diag);
     return err == 0 && node->config ? briefing_send_settings(node, proxy, false, diag) : err;

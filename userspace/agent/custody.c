@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "userspace/agent/desk_channels.h"
 #include "userspace/base/file.h"
 #include "userspace/base/text.h"
 #include "userspace/base/wipe.h"
@@ -115,6 +116,7 @@ int custody_refill(struct node *node, struct diag *diag)
 
         err = helper_send(keeper, &call, diag);
     }
+    err = err ?: desk_channel_send(&node->posts, keeper, MESSAGE_KEEPER_DESK, diag);
     err = err ?: helper_await(keeper, NULL, 0, diag);
 
     /* One sandbox that it refuses has no credentials. The others need not share that. */
@@ -186,7 +188,8 @@ static int start(struct node *node, struct diag *diag)
 int custody_follow_config(struct node *node, struct diag *diag)
 {
     const struct vault_settings *vault = &keyring_of(node)->vault;
-    bool is_needed = node->uid && vault->address && vault->login == VAULT_TOKEN;
+    bool is_needed = node->uid && ((vault->address && vault->login == VAULT_TOKEN) ||
+                                   node->config->webhook_count > 0);
 
     return is_needed && !node_keeper(node) ? start(node, diag) : 0;
 }

@@ -10,7 +10,7 @@ static inline struct helper *node_keeper(struct node *node)
                                                        : NULL;
 }
 
-/* Starts it if the node has a Vault token, which must be renewed even while no sandbox uses it. */
+/* Starts it for webhooks, or a Vault token, which is renewed even while no sandbox uses it. */
 MUST_CHECK int custody_follow_config(struct node *node, struct diag *diag);
 
 /* Tells it of the sandbox's terms, in place of any before, if either concern it. It waits. */

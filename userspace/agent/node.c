@@ -7,6 +7,7 @@
 #include "userspace/agent/briefing.h"
 #include "userspace/agent/custody.h"
 #include "userspace/agent/datapath.h"
+#include "userspace/agent/desk_channels.h"
 #include "userspace/agent/node_key.h"
 #include "userspace/base/clock.h"
 #include "userspace/base/text.h"
@@ -39,6 +40,8 @@ void node_init(struct node *node, helper_notice *on_notice, void *context)
         .news = -1,
         .gateway = GATEWAY_NONE,
         .audit = -1,
+        .minutes = DESK_CHANNEL_NONE,
+        .posts = DESK_CHANNEL_NONE,
         .audit_bell = -1,
         .cursor = -1,
         .spool = -1,
@@ -62,7 +65,7 @@ int node_start_helpers(struct node *node, unsigned workers, struct diag *diag)
 
     while (node->worker_count < workers) {
         node->helpers[node->helper_count++] = HELPER_NONE("proxy", node->news);
-        node->workers[node->worker_count++] = (struct worker){-1, -1, -1, -1};
+        node->workers[node->worker_count++] = (struct worker){-1, -1, -1, -1, DESK_CHANNEL_NONE};
     }
 
     for (size_t i = 0; err == 0 && i < node->helper_count; i++)
@@ -132,7 +135,7 @@ static int connect_workers(struct node *node, struct diag *diag)
         if (err < 0)
             return diag_error(diag, err, "cannot connect the proxy to the exporter");
 
-        node->workers[i] = (struct worker){ends[0], ends[1], -1, -1};
+        node->workers[i] = (struct worker){ends[0], ends[1], -1, -1, DESK_CHANNEL_NONE};
     }
     return 0;
 }
@@ -150,6 +153,8 @@ int node_open(struct node *node, const struct node_settings *settings, struct di
     uint64_t owner = settings->uid ? settings->owner : PROGRAMS_STANDALONE;
 
     int err = keep_settings(node, settings, diag) ?: connect_workers(node, diag);
+    if (err == 0 && settings->has_desk)
+        err = desk_channels_open(node, diag);
     if (err == 0)
         err = programs_load(node->capacity, owner, &node->programs, diag);
     if (err == 0)
@@ -208,6 +213,7 @@ void node_close(struct node *node)
         fd_close(&node->workers[i].lender_end);
         fd_close(&node->workers[i].borrower_end);
     }
+    desk_channels_close(node);
     fd_close(&node->news);
     fd_close(&node->audit);
     fd_close(&node->audit_bell);

@@ -13,12 +13,25 @@
 /* The exporter, then the proxy's workers, then the keeper if there is one. */
 #define NODE_MAX_HELPERS (2 + CONFIG_MAX_WORKERS)
 
+/* A channel between the desk and a helper. Its ends are -1 in a node that has no desk. */
+struct desk_channel {
+    int ours;
+    int theirs;
+};
+
+#define DESK_CHANNEL_NONE ((struct desk_channel){-1, -1})
+
+/* The sandbox's policy or quarantine has changed; or it is leaving, and its record is still open.
+ */
+typedef void node_observer(void *context, const struct sandbox *sandbox, bool is_leaving);
+
 /* A proxy worker's channels. The node holds both ends of each, so they outlive any helper. */
 struct worker {
     int exporter_end;
     int proxy_end;
     int lender_end; /* the keeper's */
     int borrower_end;
+    struct desk_channel desk;
     unsigned sandbox_count;
 };
 
@@ -52,6 +65,11 @@ struct node {
     uint64_t started;
     bool has_begun;
 
+    struct desk_channel minutes; /* to the exporter */
+    struct desk_channel posts;   /* to the keeper */
+    node_observer *observer;     /* or NULL */
+    void *observer_context;
+
     helper_notice *on_notice;
     void *context;
 };
@@ -69,6 +87,8 @@ struct node_settings {
     struct slice fence;
 
     const char *state_dir; /* has the node's key, or gets one */
+
+    bool has_desk;
 
     /* For an agent, which holds its helpers back until node_begin(). */
     const char *uid;

@@ -38,6 +38,12 @@ static struct helper *proxy_of(struct node *node, const struct sandbox *sandbox)
     return node_proxy(node, sandbox->worker);
 }
 
+static void tell_observer(const struct node *node, const struct sandbox *sandbox, bool is_leaving)
+{
+    if (node->observer)
+        node->observer(node->observer_context, sandbox, is_leaving);
+}
+
 void node_reserve_id(struct node *node, uint32_t id)
 {
     node->last_id = MAX(node->last_id, id);
@@ -180,6 +186,7 @@ void node_tell_quarantine(struct node *node, const struct sandbox *sandbox)
 
     insist(proxy_of(node, sandbox),
            briefing_send_quarantine(node, sandbox, sandbox->is_quarantined, &unused));
+    tell_observer(node, sandbox, false);
 }
 
 static void order_proxy(struct node *node, const struct sandbox *sandbox, enum message_type type)
@@ -231,6 +238,7 @@ void node_commit(struct node *node, struct sandbox *sandbox, const struct sandbo
     node_enforce(node, sandbox);
     datapath_discard(node->programs, &old_rules);
     custody_update(node, sandbox);
+    tell_observer(node, sandbox, false);
 }
 
 /* One that lives on is told of its end by resets, which pass a quarantine but no closed door. */
@@ -282,6 +290,7 @@ int node_detach(struct node *node, struct sandbox *sandbox, const struct sandbox
     int err = 0;
 
     node_unwatch(node, sandbox);
+    tell_observer(node, sandbox, true);
     if (sandbox->is_briefed) {
         close_door(node, sandbox, ending->cause);
         err = leave_proxy(node, sandbox, diag)

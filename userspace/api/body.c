@@ -8,6 +8,7 @@
 static const char *const shape_phrases[] = {
     [API_TEXT] = "a string that is not empty",
     [API_FLAG] = "true or false",
+    [API_INTEGER] = "a whole number",
     [API_TEXT_LIST] = "an array of strings",
     [API_TEXT_MAP] = "an object whose values are strings",
     [API_POLICY] = "an object, or a string of YAML",
@@ -37,6 +38,8 @@ static bool has_shape(json_t *value, enum api_shape shape)
         return json_string_length(value) > 0;
     case API_FLAG:
         return json_is_boolean(value);
+    case API_INTEGER:
+        return json_is_integer(value);
     case API_TEXT_LIST:
         return json_is_array(value) && holds_only_strings(value);
     case API_TEXT_MAP:

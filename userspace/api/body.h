@@ -12,6 +12,7 @@
 enum api_shape {
     API_TEXT, /* not empty */
     API_FLAG,
+    API_INTEGER,
     API_TEXT_LIST,
     API_TEXT_MAP,
     API_POLICY,

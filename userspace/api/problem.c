@@ -16,7 +16,7 @@ static const struct {
     [API_NOT_PERMITTED] = {403, "not_permitted", "Not permitted", -EACCES},
     [API_SANDBOX_REFUSED] = {403, "sandbox_refused", "Closed to sandboxes"},
     [API_BROWSER_REFUSED] = {403, "browser_refused", "Closed to web pages"},
-    [API_NOT_FOUND] = {404, "not_found", "No such sandbox", -ENOENT},
+    [API_NOT_FOUND] = {404, "not_found", "Not found", -ENOENT},
     [API_NO_ROUTE] = {404, "no_such_route", "No such route"},
     [API_WRONG_METHOD] = {405, "method_not_allowed", "Method not allowed"},
     [API_TIMEOUT] = {408, "request_timeout", "Request timeout"},

@@ -1,6 +1,7 @@
 #include "userspace/api/routes.h"
 
 #define MANAGERS SCOPE_BIT(SCOPE_SANDBOXES)
+#define DECIDERS SCOPE_BIT(SCOPE_APPROVE)
 #define READERS SCOPE_BIT(SCOPE_READ)
 #define ANYONE (SCOPE_BIT(SCOPE_COUNT) - 1)
 
@@ -27,6 +28,15 @@ static const struct api_field update_fields[] = {
 
 static const struct api_field quarantine_fields[] = {{"kill", API_FLAG}, {0}};
 
+static const struct api_field approve_fields[] = {
+    {"reason", API_TEXT},
+    {"for", API_TEXT},
+    {"count", API_INTEGER},
+    {0},
+};
+
+static const struct api_field deny_fields[] = {{"reason", API_TEXT}, {0}};
+
 static const struct api_route routes[] = {
     {"GET", "/v1/health", "health", ANYONE, api_health},
     {"GET", "/v1/openapi.json", "openapi", ANYONE, api_openapi},
@@ -46,6 +56,14 @@ static const struct api_route routes[] = {
     {"GET", "/v1/sandboxes/*/policy", "policy", MANAGERS | READERS, api_policy},
     {"GET", "/v1/sandboxes/*/story", "story", READERS, api_story},
     {"GET", "/v1/audit/key", "audit_key", READERS, api_audit_key},
+    {"GET", "/v1/approvals", "approvals", DECIDERS | READERS, api_list_approvals, NULL,
+     API_PARAMETER_SANDBOX | API_PARAMETER_FILTER},
+    {"GET", "/v1/approvals/*", "approval", DECIDERS | READERS, api_show_approval},
+    {"POST", "/v1/approvals/*/approve", "approve", DECIDERS, api_approve, approve_fields},
+    {"POST", "/v1/approvals/*/deny", "deny", DECIDERS, api_deny, deny_fields},
+    {"GET", "/v1/grants", "grants", DECIDERS | READERS, api_list_grants, NULL,
+     API_PARAMETER_SANDBOX},
+    {"DELETE", "/v1/grants/*", "revoke", DECIDERS, api_revoke},
     {"GET", "/v1/events", "events", READERS, api_events, NULL,
      API_PARAMETER_SANDBOX | API_PARAMETER_FOLLOW},
 };

@@ -9,11 +9,12 @@ enum api_parameter {
     API_PARAMETER_FOLLOW = 1 << 1,
     API_PARAMETER_RELEASE = 1 << 2,
     API_PARAMETER_ALL = 1 << 3,
+    API_PARAMETER_FILTER = 1 << 4, /* those of a struct api_filter */
 };
 
 struct api_route {
     const char *method;
-    const char *path;      /* a segment of "*" is a sandbox's name or id */
+    const char *path;      /* a segment of "*" is an id, or a sandbox's name */
     const char *operation; /* in the record, and the operationId */
     unsigned scopes;       /* any one of these admits the call, as `admin` always does */
     api_handler *handle;

@@ -3,7 +3,8 @@
 #include <openssl/crypto.h>
 #include <string.h>
 
-#include "userspace/policy/quote.h"
+#include "userspace/approvals/desk.h"
+#include "userspace/policy/loader.h"
 
 /* The next byte with any %XX decoded, or -1. */
 static int take_byte(struct slice *text)
@@ -71,6 +72,43 @@ static int read_all(struct slice value, struct api_task *task, struct diag *diag
     return read_flag(value, "all", &task->all, diag);
 }
 
+static int read_word(struct slice value, const char *name, char word[API_MAX_WORD + 1],
+                     struct diag *diag)
+{
+    if (value.size == 0 || value.size > API_MAX_WORD || !text_has_only(value, ""))
+        return diag_fail(diag, -EINVAL, "invalid `%s` %s", name, quote(value).text);
+
+    memcpy(word, value.data, value.size);
+    return 0;
+}
+
+static int read_state(struct slice value, struct api_task *task, struct diag *diag)
+{
+    return read_word(value, "state", task->filter.state, diag);
+}
+
+static int read_kind(struct slice value, struct api_task *task, struct diag *diag)
+{
+    return read_word(value, "kind", task->filter.kind, diag);
+}
+
+static int read_after(struct slice value, struct api_task *task, struct diag *diag)
+{
+    return read_word(value, "after", task->filter.after, diag);
+}
+
+static int read_limit(struct slice value, struct api_task *task, struct diag *diag)
+{
+    if (!slice_to_number(value, DESK_MAX_LISTED, &task->filter.limit) || task->filter.limit == 0)
+        return diag_fail(diag, -EINVAL, "`limit` must be from 1 to %d", DESK_MAX_LISTED);
+    return 0;
+}
+
+static int read_newest(struct slice value, struct api_task *task, struct diag *diag)
+{
+    return read_flag(value, "newest", &task->filter.is_newest_first, diag);
+}
+
 static const struct parameter {
     enum api_parameter bit;
     const char *name;
@@ -80,6 +118,11 @@ static const struct parameter {
     {API_PARAMETER_FOLLOW, "follow", read_follow},
     {API_PARAMETER_RELEASE, "release", read_release},
     {API_PARAMETER_ALL, "all", read_all},
+    {API_PARAMETER_FILTER, "state", read_state},
+    {API_PARAMETER_FILTER, "kind", read_kind},
+    {API_PARAMETER_FILTER, "after", read_after},
+    {API_PARAMETER_FILTER, "limit", read_limit},
+    {API_PARAMETER_FILTER, "newest", read_newest},
 };
 
 static const struct parameter *find_parameter(const struct api_route *route, struct slice name,
@@ -115,12 +158,14 @@ int api_target_read_query(struct slice query, const struct api_route *route, str
         const struct parameter *parameter = find_parameter(route, name, diag);
         if (!parameter)
             return -EINVAL;
-        if (seen & parameter->bit)
+
+        unsigned bit = 1u << (parameter - parameters);
+        if (seen & bit)
             return diag_fail(diag, -EINVAL, "`%s` is given twice", parameter->name);
         if (parameter->read(value, task, diag) < 0)
             return -EINVAL;
 
-        seen |= parameter->bit;
+        seen |= bit;
     }
     return 0;
 }

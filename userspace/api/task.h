@@ -7,6 +7,17 @@
 #define API_JSON_TYPE "application/json"
 #define API_MAX_REFERENCE 255
 
+#define API_MAX_WORD 63
+
+/* Of a list of approvals. Each is empty or 0 unless the query has it. */
+struct api_filter {
+    char state[API_MAX_WORD + 1];
+    char kind[API_MAX_WORD + 1];
+    char after[API_MAX_WORD + 1];
+    uint64_t limit;
+    bool is_newest_first;
+};
+
 struct api_task {
     struct registry *registry;
     struct author author;
@@ -15,6 +26,7 @@ struct api_task {
     bool follow;
     bool release;
     bool all;
+    struct api_filter filter;
     json_t *body; /* an object with the route's fields; NULL if none was sent */
 
     /* The reply, which starts as 200 with JSON. */
@@ -45,6 +57,12 @@ api_handler api_environment;
 api_handler api_policy;
 api_handler api_audit_key;
 api_handler api_events;
+api_handler api_list_approvals;
+api_handler api_show_approval;
+api_handler api_approve;
+api_handler api_deny;
+api_handler api_list_grants;
+api_handler api_revoke;
 api_handler api_story;
 api_handler api_show_caller;
 

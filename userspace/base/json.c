@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "userspace/base/clock.h"
 #include "userspace/base/text.h"
 
 #define TEXT_LIMIT (1024 * 1024)
@@ -64,4 +65,15 @@ char *json_text_new(json_t *value)
 
     json_decref(value);
     return text;
+}
+
+json_t *json_time(uint64_t milliseconds)
+{
+    time_t seconds = (time_t)(milliseconds / MILLISECONDS_PER_SECOND);
+    char text[sizeof("2000-01-01T00:00:00")];
+    struct tm parts;
+
+    if (!gmtime_r(&seconds, &parts) || !strftime(text, sizeof(text), "%FT%T", &parts))
+        return NULL;
+    return json_sprintf("%s.%03uZ", text, (unsigned)(milliseconds % MILLISECONDS_PER_SECOND));
 }

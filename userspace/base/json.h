@@ -16,6 +16,9 @@ json_t *json_bytes(struct slice bytes);
  * fit. */
 ssize_t json_read_bytes(const json_t *string, void *out, size_t capacity);
 
+/* A time since 1970, as RFC 3339 has it. */
+json_t *json_time(uint64_t milliseconds);
+
 /* Takes the value, which may be NULL, and gives its compact text to free(); or NULL. */
 char *json_text_new(json_t *value);
 

@@ -4,6 +4,11 @@
 #define EXIT_NEGATIVE 1 /* invalid, denied, not ready */
 #define EXIT_USAGE 2
 
+int command_approvals(int argc, char **argv);
+int command_approve(int argc, char **argv);
+int command_deny(int argc, char **argv);
+int command_grants(int argc, char **argv);
+int command_revoke(int argc, char **argv);
 int command_attach(int argc, char **argv);
 int command_audit(int argc, char **argv);
 int command_ca(int argc, char **argv);

@@ -1,6 +1,4 @@
 /* `keyweir ls` and `keyweir health`. */
-#include <time.h>
-
 #include "userspace/base/text.h"
 #include "userspace/cli/commands.h"
 #include "userspace/cli/output.h"
@@ -19,30 +17,6 @@ static const char health_usage[] =
     "Shows the agent and its helpers. It exits 1 unless all are up.\n"
     "\n";
 
-struct column {
-    const char *heading;
-    const char *path;
-    void (*write)(struct buffer *cells, const json_t *value);
-};
-
-static void write_age(struct buffer *cells, const json_t *created)
-{
-    static const struct {
-        long seconds;
-        char letter;
-    } units[] = {{86400, 'd'}, {3600, 'h'}, {60, 'm'}, {1, 's'}};
-    struct tm parts = {0};
-    size_t unit = 0;
-
-    if (!strptime(json_string_value(created) ?: "", "%Y-%m-%dT%H:%M:%S", &parts))
-        return;
-
-    long age = time(NULL) - timegm(&parts);
-    while (unit + 1 < ARRAY_SIZE(units) && age < 2 * units[unit].seconds)
-        unit++;
-    buffer_format(cells, "%ld%c", age > 0 ? age / units[unit].seconds : 0, units[unit].letter);
-}
-
 static void write_labels(struct buffer *cells, const json_t *labels)
 {
     output_joined(cells, labels, ",");
@@ -53,39 +27,19 @@ static void write_liveness(struct buffer *cells, const json_t *is_up)
     buffer_append(cells, slice_of(json_is_true(is_up) ? "up" : "down"));
 }
 
-static const struct column sandbox_columns[] = {
+static const struct output_column sandbox_columns[] = {
     {"NAME", "name", output_scalar},       {"STATE", "state", output_scalar},
     {"RUNTIME", "runtime", output_scalar}, {"INTERFACE", "interface.name", output_scalar},
-    {"AGE", "created", write_age},         {"ID", "id", output_scalar},
+    {"AGE", "created", output_age},        {"ID", "id", output_scalar},
     {"LABELS", "labels", write_labels},
 };
 
-static const struct column helper_columns[] = {
+static const struct output_column helper_columns[] = {
     {"HELPER", "name", output_scalar},
     {"STATE", "up", write_liveness},
     {"PID", "pid", output_scalar},
     {"RESTARTS", "restarts", output_scalar},
 };
-
-static void add_table(struct buffer *out, const json_t *rows, const struct column *columns,
-                      size_t count)
-{
-    AUTO_BUFFER struct buffer cells = BUFFER(OUTPUT_LIMIT);
-    size_t index;
-    json_t *row;
-
-    for (size_t i = 0; i < count; i++)
-        buffer_append_item(&cells, columns[i].heading);
-    json_array_foreach(rows, index, row) {
-        for (size_t i = 0; i < count; i++) {
-            columns[i].write(&cells, member_at(row, columns[i].path));
-            output_end_cell(&cells);
-        }
-    }
-
-    output_table(out, buffer_slice(&cells), count);
-    out->failed |= cells.failed;
-}
 
 static int list(const struct request *request, void *options, struct diag *diag)
 {
@@ -100,7 +54,7 @@ static int list(const struct request *request, void *options, struct diag *diag)
     if (request->json)
         return output_json(MOVE(sandboxes), EXIT_SUCCESS);
 
-    add_table(&out, sandboxes, sandbox_columns, ARRAY_SIZE(sandbox_columns));
+    output_rows(&out, sandboxes, sandbox_columns, ARRAY_SIZE(sandbox_columns));
     return output_text(&out, EXIT_SUCCESS);
 }
 
@@ -162,7 +116,7 @@ static int show_health(const struct request *request, void *options, struct diag
                   SLICE_ARGS(member_text(health, "node")), count, count == 1 ? "" : "es");
     text_escape(&out, buffer_slice(&line));
     buffer_append(&out, SLICE("\n\n"));
-    add_table(&out, member_at(health, "helpers"), helper_columns, ARRAY_SIZE(helper_columns));
+    output_rows(&out, member_at(health, "helpers"), helper_columns, ARRAY_SIZE(helper_columns));
     add_record(&out, member_at(health, "record"));
     if (member_at(health, "kafka"))
         add_kafka(&out, member_at(health, "kafka"));

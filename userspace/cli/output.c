@@ -1,6 +1,7 @@
 #include "userspace/cli/output.h"
 
 #include <string.h>
+#include <time.h>
 
 #include "userspace/base/file.h"
 #include "userspace/base/text.h"
@@ -103,4 +104,42 @@ void output_table(struct buffer *out, struct slice cells, size_t columns)
             padding = 0;
         }
     }
+}
+
+void output_age(struct buffer *cells, const json_t *created)
+{
+    static const struct {
+        long seconds;
+        char letter;
+    } units[] = {{86400, 'd'}, {3600, 'h'}, {60, 'm'}, {1, 's'}};
+    struct tm parts = {0};
+    size_t unit = 0;
+
+    if (!strptime(json_string_value(created) ?: "", "%Y-%m-%dT%H:%M:%S", &parts))
+        return;
+
+    long age = time(NULL) - timegm(&parts);
+    while (unit + 1 < ARRAY_SIZE(units) && age < 2 * units[unit].seconds)
+        unit++;
+    buffer_format(cells, "%ld%c", age > 0 ? age / units[unit].seconds : 0, units[unit].letter);
+}
+
+void output_rows(struct buffer *out, const json_t *rows, const struct output_column *columns,
+                 size_t count)
+{
+    AUTO_BUFFER struct buffer cells = BUFFER(OUTPUT_LIMIT);
+    size_t index;
+    json_t *row;
+
+    for (size_t i = 0; i < count; i++)
+        buffer_append_item(&cells, columns[i].heading);
+    json_array_foreach(rows, index, row) {
+        for (size_t i = 0; i < count; i++) {
+            columns[i].write(&cells, columns[i].path ? member_at(row, columns[i].path) : row);
+            output_end_cell(&cells);
+        }
+    }
+
+    output_table(out, buffer_slice(&cells), count);
+    out->failed |= cells.failed;
 }

@@ -25,3 +25,16 @@ void output_joined(struct buffer *out, const json_t *items, const char *separato
  */
 void output_table(struct buffer *out, struct slice cells, size_t columns);
 void output_end_cell(struct buffer *cells);
+
+struct output_column {
+    const char *heading;
+    const char *path; /* in a row; NULL for the row itself */
+    void (*write)(struct buffer *cells, const json_t *value);
+};
+
+/* Appends a table with a line for each of the array's items. */
+void output_rows(struct buffer *out, const json_t *rows, const struct output_column *columns,
+                 size_t count);
+
+/* How long ago a time was, as "5m". */
+void output_age(struct buffer *cells, const json_t *created);

@@ -34,7 +34,7 @@ static int check_operands(const struct request_command *command, const struct op
     if (operands->count > wanted)
         return diag_fail(diag, -EINVAL, "unexpected argument %s", QUOTE(operands->items[wanted]));
     if (operands->count < wanted || (wanted > 0 && !operands->items[0][0]))
-        return diag_fail(diag, -EINVAL, "give the sandbox's name or id");
+        return diag_fail(diag, -EINVAL, "give %s", command->operand ?: "the sandbox's name or id");
     return 0;
 }
 
@@ -76,7 +76,7 @@ int request_main(const struct request_command *command, char **argv)
 {
     AUTO(client) struct client *client = NULL;
     struct client_target target = {0};
-    struct request request = {0};
+    struct request request = {.target = &target};
     struct diag diag;
     bool help = false;
 

@@ -6,6 +6,7 @@
 
 struct request {
     struct client *client;
+    const struct client_target *target;
     const char *name; /* the operand, for a command that takes one */
     bool json;
 };
@@ -15,6 +16,7 @@ struct request_command {
     const struct flag *flags; /* its own, or NULL */
     bool takes_name;
     bool may_take_name;
+    const char *operand; /* what to ask for if it is missing; by default a sandbox's name */
     bool has_no_json;
     const char *const *input; /* where it keeps the name of a file that may be standard input */
 

@@ -62,7 +62,7 @@ bool client_is_local(const struct client *client)
     return client->destination.is_local;
 }
 
-static struct client_path path_around(const char *prefix, const char *reference, const char *suffix)
+struct client_path client_path_around(const char *prefix, const char *reference, const char *suffix)
 {
     struct slice name = slice_head(slice_of(reference), REFERENCE_MAX_SIZE);
     struct client_path path;
@@ -82,14 +82,14 @@ static struct client_path path_around(const char *prefix, const char *reference,
 
 struct client_path client_sandbox_path(const char *reference, const char *suffix)
 {
-    return path_around("/v1/sandboxes/", reference, suffix);
+    return client_path_around("/v1/sandboxes/", reference, suffix);
 }
 
 struct client_path client_events_path(const char *reference, bool follow)
 {
     if (!reference)
-        return path_around("/v1/events", NULL, follow ? "?follow=true" : "");
-    return path_around("/v1/events?sandbox=", reference, follow ? "&follow=true" : "");
+        return client_path_around("/v1/events", NULL, follow ? "?follow=true" : "");
+    return client_path_around("/v1/events?sandbox=", reference, follow ? "&follow=true" : "");
 }
 
 static json_t *parse(const struct buffer *text)

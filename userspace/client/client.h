@@ -36,6 +36,10 @@ struct client_path {
     char text[1024];
 };
 
+/* The three in a row, with any odd bytes of `reference` encoded. */
+struct client_path client_path_around(const char *prefix, const char *reference,
+                                      const char *suffix);
+
 /* "/v1/sandboxes/", the name or id with any odd bytes encoded, and `suffix`: "/ca",
  * "?release=true". */
 struct client_path client_sandbox_path(const char *reference, const char *suffix);

@@ -62,6 +62,9 @@ static const struct mapping config_mapping = {
             {"tls", config_read_tls},
             {"socket", config_read_socket},
             {"tokens", config_read_tokens},
+            {"external_url", config_read_external_url},
+            {"approvals", config_read_approvals},
+            {"webhooks", config_read_webhooks},
             {"dns", config_read_dns},
             {"upstream_proxy", config_read_upstream},
             {"roots", config_read_roots},
@@ -84,10 +87,11 @@ static const struct mapping config_mapping = {
 };
 
 static const struct key_home homes[] = {
-    {WORDS("version", "listen", "metrics", "kafka", "tls", "socket", "tokens", "dns",
-           "upstream_proxy", "roots", "internal_addresses", "allow_waivers", "allow_cgroups",
-           "allow_interfaces", "allow_namespaces", "quotas", "spool", "audit", "unrecorded_egress",
-           "workers", "max_sandboxes", "tc_hook", "vault", "callbacks", "secrets"),
+    {WORDS("version", "listen", "metrics", "kafka", "tls", "socket", "tokens", "external_url",
+           "approvals", "webhooks", "dns", "upstream_proxy", "roots", "internal_addresses",
+           "allow_waivers", "allow_cgroups", "allow_interfaces", "allow_namespaces", "quotas",
+           "spool", "audit", "unrecorded_egress", "workers", "max_sandboxes", "tc_hook", "vault",
+           "callbacks", "secrets"),
      "it belongs at the top level, unindented"},
     {WORDS("certificate", "key"), "it belongs under `tls`"},
     {WORDS("cert", "crt"), "write `certificate`, under `tls`"},
@@ -102,6 +106,9 @@ static const struct key_home homes[] = {
      "write `properties: {bootstrap.servers: HOST:PORT}`, under `kafka`"},
     {WORDS("size"), "it belongs under `spool`; the audit file has a `max_size`"},
     {WORDS("max_size", "keep"), "it belongs under `audit`; the spool has a `size`"},
+    {WORDS("decide_within", "use_within", "deny_for", "review_within", "longest_grant",
+           "per_sandbox", "per_node", "self_approval"),
+     "it belongs under `approvals`"},
     {WORDS("upstreams"), "it belongs under `dns`"},
     {WORDS("connections", "lookups", "buffered", "events"), "it belongs under `quotas`"},
     {WORDS("egress", "ingress", "credentials", "files", "limits", "waive"),
@@ -130,6 +137,7 @@ static struct config *config_new(void)
     config->settings = SETTINGS_DEFAULT;
     config->settings.quotas.lookups = DEFAULT_LOOKUPS;
     config->settings.quotas.events = DEFAULT_EVENTS;
+    config->approvals = APPROVAL_SETTINGS_DEFAULT;
     config->allowance = policy_new();
     return config->allowance ? MOVE(config) : NULL;
 }
@@ -154,6 +162,8 @@ static int compile(const struct document *document, struct config **out)
         err = loader_read_mapping(&loader, document->root, &config_mapping, config);
     if (err == 0)
         err = config_check_listen(&loader, document->root, config);
+    if (err == 0)
+        err = config_derive_external_url(config);
     if (err == 0)
         err = config_seal_keyring(&loader, document->root, &config->keyring);
     if (err < 0)
@@ -212,6 +222,10 @@ void config_free(struct config *config)
     if (!config)
         return;
 
+    for (size_t i = 0; i < config->webhook_count; i++) {
+        secret_free(config->webhooks[i].url);
+        secret_free(config->webhooks[i].key);
+    }
     secret_free(config->upstream_login);
     SSL_CTX_free(config->tls);
     if (config->allowance)

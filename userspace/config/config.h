@@ -4,6 +4,7 @@
 #include <openssl/types.h>
 
 #include "userspace/base/secret.h"
+#include "userspace/config/approvals.h"
 #include "userspace/config/kafka.h"
 #include "userspace/config/keyring.h"
 #include "userspace/config/token.h"
@@ -54,6 +55,11 @@ struct config {
     struct shared_socket socket;
     const struct token *tokens;
     size_t token_count;
+
+    const char *external_url; /* at which people reach `listen`, with no final slash; or NULL */
+    struct approval_settings approvals;
+    struct webhook webhooks[CONFIG_MAX_WEBHOOKS];
+    size_t webhook_count;
 
     const struct address_range *internal_addresses;
     size_t internal_address_count;
@@ -106,6 +112,16 @@ bool config_is_overseer(const struct config *config, const struct author *author
 
 /* May the author change the sandboxes that `owner`, a token's name or "root", has attached? */
 bool config_manages(const struct config *config, const struct author *author, const char *owner);
+
+/*
+ * Has the token `name`, or with NULL any token, the scope `approve` or `admin`, and is it in
+ * `group`? Every token is in the group NULL.
+ */
+bool config_lets_decide(const struct config *config, const char *name, const char *group);
+
+/* -EINVAL if the policy has an `approver` for whom no token could decide. */
+MUST_CHECK int config_check_approvers(const struct config *config, const struct policy *policy,
+                                      struct diag *diag);
 
 /* What a sandbox that sees the node's files must not do to one of them. */
 enum file_mark {

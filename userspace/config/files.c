@@ -46,5 +46,9 @@ void config_list_files(const struct config *config, struct buffer *out)
     for (size_t i = 0; i < config->token_count; i++)
         list_file(out, FILE_SECRET, config->tokens[i].file);
     list_kafka(out, config->kafka, keyring->path);
+    for (size_t i = 0; i < config->webhook_count; i++) {
+        list_file(out, FILE_SECRET, config->webhooks[i].url_file);
+        list_file(out, FILE_SECRET, config->webhooks[i].key_file);
+    }
     out->failed |= keyring_visit_secrets(keyring, list_secret, out) < 0;
 }

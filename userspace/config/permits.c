@@ -94,7 +94,8 @@ static int check_placeholder(const struct credential *credential, struct diag *d
 int config_permits_policy(const struct config *config, const struct author *author,
                           const struct policy *policy, struct diag *diag)
 {
-    int err = check_credentials(config, author, policy, diag);
+    int err = check_credentials(config, author, policy, diag)
+                  ?: config_check_approvers(config, policy, diag);
     if (err < 0 || author->is_root)
         return err;
 

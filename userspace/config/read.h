@@ -27,7 +27,13 @@ MUST_CHECK int config_read_roots(struct loader *loader, const json_t *value, voi
 MUST_CHECK int config_read_kafka(struct loader *loader, const json_t *value, void *target);
 MUST_CHECK int config_read_vault(struct loader *loader, const json_t *value, void *target);
 MUST_CHECK int config_read_callbacks(struct loader *loader, const json_t *value, void *target);
+MUST_CHECK int config_read_approvals(struct loader *loader, const json_t *value, void *target);
+MUST_CHECK int config_read_external_url(struct loader *loader, const json_t *value, void *target);
+MUST_CHECK int config_read_webhooks(struct loader *loader, const json_t *value, void *target);
 MUST_CHECK int config_read_secrets(struct loader *loader, const json_t *value, void *target);
+
+/* Makes one from `listen`, unless the file gave one. */
+MUST_CHECK int config_derive_external_url(struct config *config);
 
 /* Sets the keyring's `json` and `path`. */
 MUST_CHECK int config_seal_keyring(struct loader *loader, const json_t *root,

@@ -25,7 +25,7 @@ struct courier_request {
     const char *url;
     struct courier_header headers[COURIER_MAX_HEADERS];
     const json_t *json;      /* the body; or */
-    const char *form;        /* this */
+    const char *form;        /* this, as a form unless a header gives its type */
     const struct buffer *ca; /* PEM to trust in place of the node's roots; or NULL */
 };
 

@@ -241,6 +241,11 @@ int keeper_answer(struct keeper *keeper, struct message *call, struct buffer *re
         return call_settings(keeper, call, diag);
     case MESSAGE_KEEPER_WORKER:
         return call_worker(keeper, call, diag);
+    case MESSAGE_KEEPER_DESK:
+        if (call->fd_count != 1 ||
+            postman_connect(&keeper->postman, keeper->depot.base, MOVE_FD(call->fds[0])) < 0)
+            return diag_fail(diag, -EINVAL, "the keeper cannot take its channel to the desk");
+        return 0;
     case MESSAGE_KEEPER_ADD:
         return call_add(keeper, call, diag);
     case MESSAGE_KEEPER_CHECK:
@@ -274,6 +279,7 @@ struct keeper *keeper_new(struct event_base *base, int control)
         .depot = {base, courier},
         .wardship = {&keeper->depot, .answer = on_answer, .context = keeper},
         .check = {.deadline = deadline},
+        .postman = {courier},
     };
     return keeper;
 }
@@ -301,6 +307,7 @@ void keeper_free(struct keeper *keeper)
 {
     keeper->depot.is_closing = true;
     event_free(keeper->check.deadline);
+    postman_disconnect(&keeper->postman);
     for (size_t i = 0; i < CONFIG_MAX_WORKERS; i++)
         close_worker(&keeper->workers[i]);
 

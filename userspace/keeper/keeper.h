@@ -1,6 +1,7 @@
 /* The keeper's state: its sandboxes, and the channels on which the proxy's workers ask for them. */
 #pragma once
 
+#include "userspace/keeper/postman.h"
 #include "userspace/keeper/vault_session.h"
 #include "userspace/keeper/ward.h"
 
@@ -19,6 +20,7 @@ struct keeper {
     struct ward *wards;
     struct event *workers[CONFIG_MAX_WORKERS];
     struct check check;
+    struct postman postman;
 };
 
 /* It answers checks on `control`, which stays the caller's. NULL without memory. */

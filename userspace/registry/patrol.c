@@ -22,6 +22,7 @@ struct patrol {
     struct event *stint;
     struct event *helpers;
     struct event *links;
+    struct event *desk;
     uint64_t next_rounds;
     uint64_t round_start; /* those that were due by then are inspected before any other */
 };
@@ -36,6 +37,11 @@ static void on_helpers(evutil_socket_t fd, short what, void *context)
 
     if (node_serve(node, &diag) < 0)
         node_revive(node);
+}
+
+static void on_desk(evutil_socket_t fd, short what, void *desk)
+{
+    desk_serve(desk);
 }
 
 static void on_gone(void *context, uint32_t sandbox)
@@ -149,17 +155,20 @@ struct patrol *patrol_new(struct event_base *base, struct registry *registry, in
     patrol->helpers =
         event_new(base, registry->node.news, EV_READ | EV_PERSIST, on_helpers, patrol);
     patrol->links = event_new(base, links, EV_READ | EV_PERSIST, on_links, patrol);
+    patrol->desk =
+        event_new(base, desk_news(registry->desk), EV_READ | EV_PERSIST, on_desk, registry->desk);
 
-    if (!patrol->tick || !patrol->stint || !patrol->helpers || !patrol->links ||
-        event_add(patrol->tick, &interval) < 0 || event_add(patrol->helpers, NULL) < 0 ||
-        event_add(patrol->links, NULL) < 0)
+    if (!patrol->tick || !patrol->stint || !patrol->helpers || !patrol->links || !patrol->desk ||
+        event_add(patrol->desk, NULL) < 0 || event_add(patrol->tick, &interval) < 0 ||
+        event_add(patrol->helpers, NULL) < 0 || event_add(patrol->links, NULL) < 0)
         return NULL;
     return MOVE(patrol);
 }
 
 void patrol_free(struct patrol *patrol)
 {
-    struct event *events[] = {patrol->tick, patrol->stint, patrol->helpers, patrol->links};
+    struct event *events[] = {patrol->tick, patrol->stint, patrol->helpers, patrol->links,
+                              patrol->desk};
 
     for (size_t i = 0; i < ARRAY_SIZE(events); i++) {
         if (events[i])

@@ -222,13 +222,18 @@ json_t *registry_health(struct registry *registry)
     if (shipper)
         is_whole &= list_helper(helpers, shipper);
 
-    return json_pack("{s:s, s:s, s:s, s:I, s:I, s:o, s:o, s:o*}", "status",
-                     is_whole ? "ok" : "degraded", "version", KEYWEIR_VERSION, "node",
-                     store_node_uid(registry->store), "sandboxes",
-                     (json_int_t)registry_count(registry, TENURE_ATTACHED), "closed",
-                     (json_int_t)registry_count(registry, TENURE_CLOSED), "helpers", helpers,
-                     "record", describe_record(&registry->node, is_refusing), "kafka",
-                     shipping_describe(registry->shipping));
+    return json_pack(
+        "{s:s, s:s, s:s, s:I, s:I, s:o, s:o, s:o*, s:o}", "status", is_whole ? "ok" : "degraded",
+        "version", KEYWEIR_VERSION, "node", store_node_uid(registry->store), "sandboxes",
+        (json_int_t)registry_count(registry, TENURE_ATTACHED), "closed",
+        (json_int_t)registry_count(registry, TENURE_CLOSED), "helpers", helpers, "record",
+        describe_record(&registry->node, is_refusing), "kafka",
+        shipping_describe(registry->shipping), "webhooks", desk_describe_webhooks(registry->desk));
+}
+
+struct desk *registry_desk(struct registry *registry)
+{
+    return registry->desk;
 }
 
 int registry_subscribe(struct registry *registry, const char *reference, bool follow, int stream,

@@ -16,6 +16,7 @@
 
 #define REGISTRY_MAX_LABELS 64
 
+struct desk;
 struct registry;
 
 /* A policy as a caller sends it. */
@@ -95,6 +96,9 @@ json_t *registry_health(struct registry *registry);
  */
 MUST_CHECK int registry_subscribe(struct registry *registry, const char *reference, bool follow,
                                   int stream, struct diag *diag);
+
+/* Where its sandboxes' requests wait for people. */
+struct desk *registry_desk(struct registry *registry);
 
 /* A call that changes something, or would have. */
 struct api_call {

@@ -54,6 +54,7 @@ static int open_node(struct registry *registry, const struct registry_setup *set
         .audit = setup->audit,
         .config = setup->config,
         .state_dir = setup->state->path,
+        .has_desk = true,
         .uid = store_node_uid(registry->store),
         .owner = setup->state->owner,
         .spool = spool,
@@ -66,6 +67,11 @@ static int open_node(struct registry *registry, const struct registry_setup *set
     /* Here, so that a spool which it refuses is not taken for a note that failed. */
     return node_open(&registry->node, &settings, diag)
                ?: helper_await(node_exporter(&registry->node), NULL, 0, diag);
+}
+
+static int open_desk(struct registry *registry, const char *state_dir, struct diag *diag)
+{
+    return desk_open(&(struct desk_setup){&registry->node, state_dir}, &registry->desk, diag);
 }
 
 static int start_patrol(struct registry *registry, struct event_base *base, struct diag *diag)
@@ -107,10 +113,11 @@ int registry_open(const struct registry_setup *setup, struct registry **out, str
 
     int err = read_boot_id(registry, diag) ?: store_open(setup->state->path, &registry->store, diag)
                                            ?: open_node(registry, setup, diag)
-                                           ?: start_patrol(registry, setup->base, diag);
+                                           ?: open_desk(registry, setup->state->path, diag) ?: start_patrol(registry, setup->base, diag);
     if (err < 0)
         return err;
 
+    desk_begin(registry->desk);
     registry->shipping = shipping_new(setup->base, &registry->node, setup->state->fd);
     if (!registry->shipping)
         return diag_errno(diag, "cannot prepare to watch the shipper");
@@ -130,6 +137,8 @@ void registry_close(struct registry *registry)
 {
     if (registry->patrol)
         patrol_free(registry->patrol);
+    if (registry->desk)
+        desk_close(registry->desk);
     registry_catch_up(registry);
     node_close(&registry->node);
     if (registry->shipping)

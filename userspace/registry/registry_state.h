@@ -4,6 +4,7 @@
 #include <event2/event.h>
 
 #include "userspace/agent/node.h"
+#include "userspace/approvals/desk.h"
 #include "userspace/registry/registry.h"
 #include "userspace/registry/resident.h"
 #include "userspace/registry/store.h"
@@ -21,6 +22,7 @@ struct registry {
     struct store *store;
     struct netns edge;
     struct node node;
+    struct desk *desk;
     struct patrol *patrol;
     struct shipping *shipping;
     char boot_id[BOOT_ID_SIZE + 1];

@@ -5,17 +5,6 @@
 #include "userspace/policy/words.h"
 #include "userspace/registry/resident.h"
 
-static json_t *describe_time(uint64_t milliseconds)
-{
-    time_t seconds = (time_t)(milliseconds / MILLISECONDS_PER_SECOND);
-    char text[sizeof("2000-01-01T00:00:00")];
-    struct tm parts;
-
-    if (!gmtime_r(&seconds, &parts) || !strftime(text, sizeof(text), "%FT%T", &parts))
-        return NULL;
-    return json_sprintf("%s.%03uZ", text, (unsigned)(milliseconds % MILLISECONDS_PER_SECOND));
-}
-
 static json_t *describe_interface(const struct interface *interface)
 {
     json_t *addresses = json_array();
@@ -47,7 +36,7 @@ static json_t *describe_quarantine(const struct resident *resident)
     if (!resident->sandbox.is_quarantined)
         return NULL;
     return json_pack("{s:s, s:s, s:o}", "cause", quarantine_words[quarantine->cause], "by",
-                     quarantine->by ?: "keyweir", "since", describe_time(quarantine->since));
+                     quarantine->by ?: "keyweir", "since", json_time(quarantine->since));
 }
 
 static bool loan_is_available(const struct loan *loan)
@@ -178,9 +167,9 @@ json_t *resident_describe(const struct resident *resident)
         json_pack("{s:s, s:s, s:s, s:s, s:o, s:O, s:{s:s, s:I}, s:o*, s:o*, s:o, s:o, s:o, s:o}",
                   "id", sandbox->uid, "name", sandbox->name, "state",
                   sandbox->is_quarantined ? "quarantined" : "running", "creator", sandbox->creator,
-                  "created", describe_time(resident->created), "labels", sandbox->labels, "policy",
+                  "created", json_time(resident->created), "labels", sandbox->labels, "policy",
                   "hash", sandbox->policy->hash, "generation", (json_int_t)sandbox->generation,
-                  "expires", ttl > 0 ? describe_time(resident->created + ttl) : NULL, "quarantine",
+                  "expires", ttl > 0 ? json_time(resident->created + ttl) : NULL, "quarantine",
                   describe_quarantine(resident), "credentials", describe_credentials(sandbox),
                   "coverage", resident_describe_coverage(resident), "waivers",
                   describe_waivers(resident), "warnings", describe_warnings(resident));

@@ -9,8 +9,10 @@
 #include "userspace/agent/node_key.h"
 #include "userspace/agent/recorder.h"
 #include "userspace/agent/shipping.h"
+#include "userspace/approvals/shelf.h"
 #include "userspace/base/file.h"
 #include "userspace/base/table.h"
+#include "userspace/ipc/desk_calls.h"
 #include "userspace/ipc/run_calls.h"
 #include "userspace/registry/store.h"
 
@@ -88,11 +90,19 @@ int state_folder_remove(const struct state_folder *state, struct diag *diag)
 {
     const char *const folders[] = {RECORDER_FOLDER, METERS_FOLDER};
     const char *const store_log = STORE_FILE "-wal";
-    const char *const files[] = {
-        store_log,           STORE_FILE,           "agent.sock",
-        RUN_SOCKET_NAME,     NODE_KEY_FILE,        NODE_KEY_DRAFT_FILE,
-        SHIPPING_PLACE_FILE, SHIPPING_CURSOR_FILE, SHIPPING_OTHER_CURSOR_FILE,
-        STATE_LOCK_FILE};
+    const char *const shelf_log = SHELF_FILE "-wal";
+    const char *const files[] = {shelf_log,
+                                 SHELF_FILE,
+                                 store_log,
+                                 STORE_FILE,
+                                 "agent.sock",
+                                 RUN_SOCKET_NAME,
+                                 NODE_KEY_FILE,
+                                 NODE_KEY_DRAFT_FILE,
+                                 SHIPPING_PLACE_FILE,
+                                 SHIPPING_CURSOR_FILE,
+                                 SHIPPING_OTHER_CURSOR_FILE,
+                                 STATE_LOCK_FILE};
 
     for (size_t i = 0; i < ARRAY_SIZE(folders); i++) {
         int err = remove_folder(state->fd, folders[i]);
@@ -105,6 +115,7 @@ int state_folder_remove(const struct state_folder *state, struct diag *diag)
             return diag_errno(diag, "cannot remove %s/%s", state->path, files[i]);
     }
 
+    unlinkat(state->fd, DESK_FOLDER, AT_REMOVEDIR);
     lease_remove_folder(state->path);
     rmdir(state->path);
     return 0;

@@ -132,7 +132,12 @@ void report_notice(void *context, const struct audit_event *event)
     else
         describe_verdict(&line, event);
 
-    buffer_append_item(&report->waiting, buffer_string(&line));
+    report_line(report, buffer_string(&line));
+}
+
+void report_line(struct report *report, const char *line)
+{
+    buffer_append_item(&report->waiting, line);
     report->dropped += report->waiting.failed;
 }
 
@@ -141,8 +146,7 @@ void report_limit(struct report *report, const char *key, const char *amount, co
     AUTO_BUFFER struct buffer line = BUFFER(LINE_LIMIT);
 
     buffer_format(&line, "reached %s (%s): %s", key, amount, detail);
-    buffer_append_item(&report->waiting, buffer_string(&line));
-    report->dropped += report->waiting.failed;
+    report_line(report, buffer_string(&line));
 }
 
 bool report_is_waiting(const struct report *report)

@@ -20,6 +20,9 @@ void report_notice(void *report, const struct audit_event *event);
 /* Likewise for a limit that was hit, which is told even when quiet. */
 void report_limit(struct report *report, const char *key, const char *amount, const char *detail);
 
+/* Likewise for any other line. */
+void report_line(struct report *report, const char *line);
+
 /* The caller chooses when lines go, so as neither to draw over a full screen nor to block. */
 bool report_is_waiting(const struct report *report);
 void report_print_one(struct report *report);

@@ -123,8 +123,10 @@ static int await_ready(struct session *session, struct diag *diag)
 static int choose_station(struct session *session, struct diag *diag)
 {
     struct plan *plan = session->plan;
-    struct station_needs needs = {plan, &session->report, &session->inside, session->audit};
+    struct station_needs needs = {plan, &session->report, &session->summons, &session->inside,
+                                  session->audit};
 
+    summons_init(&session->summons, plan, &session->report);
     plan->sandbox.coverage = coverage_as_json(plan);
     plan->sandbox.waivers = coverage_list_waivers(plan);
     if (plan->sandbox.coverage && plan->sandbox.waivers)
@@ -192,6 +194,7 @@ int session_close(struct session *session, struct sandbox_ending *ending, struct
     lease_release(&session->lease);
     fd_close(&session->audit);
 
+    summons_finish(&session->summons);
     report_flush(&session->report);
     if (ending->cause != ENDING_NOT_STARTED) {
         repositories_inspect(plan);

@@ -6,6 +6,7 @@
 #include "userspace/run/report.h"
 #include "userspace/run/sentry.h"
 #include "userspace/run/streams.h"
+#include "userspace/run/summons.h"
 #include "userspace/run/terminal.h"
 #include "userspace/run/warden.h"
 
@@ -22,6 +23,7 @@ struct session {
     struct streams streams;
     struct terminal terminal;
     struct report report;
+    struct summons summons;
     struct warden warden;
     bool interrupted; /* by the key, on a terminal that sent this process the signal */
 };

@@ -3,7 +3,7 @@
 
 #include "userspace/agent/netns.h"
 #include "userspace/run/plan.h"
-#include "userspace/run/report.h"
+#include "userspace/run/summons.h"
 
 /* Each kind embeds this as its first member. */
 struct station {
@@ -16,6 +16,7 @@ struct station {
 struct station_needs {
     struct plan *plan;
     struct report *report;
+    struct summons *summons;
     const struct netns *inside;
     int audit; /* or -1 */
 };

@@ -149,6 +149,8 @@ static bool take_notice(struct station *station)
     int err = message_receive(station->news, &message, &storage, MSG_DONTWAIT);
     if (err == 0 && audit_event_from_message(&message, &event))
         report_notice(agent_of(station)->needs.report, &event);
+    if (err == 0 && message.type == MESSAGE_MINUTE)
+        summons_hear(agent_of(station)->needs.summons, &message);
     return err == 0 || err == -EBADMSG;
 }
 

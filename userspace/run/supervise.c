@@ -164,6 +164,16 @@ static void lose_watchdog(struct supervisor *supervisor)
     end_if_failed(supervisor);
 }
 
+/* No line is printed over a full screen, but the bell draws nothing. */
+static void call_attention(struct session *session)
+{
+    if (session->summons.wants_attention && session->terminal.full_screen) {
+        ssize_t ignored = write(session->terminal.screen, "\a", 1);
+        (void)ignored;
+    }
+    session->summons.wants_attention = false;
+}
+
 static void take_turn(struct supervisor *supervisor)
 {
     struct session *session = supervisor->session;
@@ -194,6 +204,7 @@ static void take_turn(struct supervisor *supervisor)
     warden_look(&session->warden);
     if (!supervisor->done)
         hear_station(supervisor);
+    call_attention(session);
     if (sources[SOURCE_REPORT].revents && !session->terminal.full_screen)
         report_print_one(&session->report);
 }

@@ -1,0 +1,50 @@
+#include "userspace/policy/rule_walk.h"
+
+#include "userspace/policy/http_rule.h"
+#include "userspace/policy/rule_list.h"
+
+struct walk {
+    rule_visitor *visit;
+    void *context;
+};
+
+static bool offer(const struct walk *walk, const struct egress_entry *entry,
+                  const struct rule *rule)
+{
+    return (rule->tier == TIER_REVIEW || rule->tier == TIER_APPROVE) &&
+           walk->visit(walk->context, entry, rule);
+}
+
+static bool walk_entry(const struct walk *walk, const struct egress_entry *entry)
+{
+    for (size_t i = 0; i < entry->http_rule_count; i++) {
+        if (offer(walk, entry, &entry->http_rules[i].rule))
+            return true;
+    }
+    for (size_t i = 0; i < entry->list_count; i++) {
+        for (size_t j = 0; j < entry->lists[i].count; j++) {
+            if (offer(walk, entry, &entry->lists[i].rules[j].rule))
+                return true;
+        }
+    }
+    return offer(walk, entry, &entry->own);
+}
+
+bool policy_walk_asking_rules(const struct policy *policy, rule_visitor *visit, void *context)
+{
+    for (size_t i = 0; i < policy->entry_count; i++) {
+        if (walk_entry(&(struct walk){visit, context}, &policy->entries[i]))
+            return true;
+    }
+    return false;
+}
+
+static bool has_tier(void *tier, const struct egress_entry *entry, const struct rule *rule)
+{
+    return rule->tier == *(enum tier *)tier;
+}
+
+bool policy_has_tier(const struct policy *policy, enum tier tier)
+{
+    return policy_walk_asking_rules(policy, has_tier, &tier);
+}

@@ -1,0 +1,13 @@
+/* The rules of a policy that ask a person, whichever list they are in. */
+#pragma once
+
+#include "userspace/policy/policy.h"
+
+/* True stops the walk. */
+typedef bool rule_visitor(void *context, const struct egress_entry *entry, const struct rule *rule);
+
+/* Visits each of the tier `review` or `approve`. True if it was stopped. */
+bool policy_walk_asking_rules(const struct policy *policy, rule_visitor *visit, void *context);
+
+/* Has it a rule of this tier, which is one of those two? */
+bool policy_has_tier(const struct policy *policy, enum tier tier);
