@@ -117,7 +117,6 @@ int registry_open(const struct registry_setup *setup, struct registry **out, str
     if (err < 0)
         return err;
 
-    desk_begin(registry->desk);
     registry->shipping = shipping_new(setup->base, &registry->node, setup->state->fd);
     if (!registry->shipping)
         return diag_errno(diag, "cannot prepare to watch the shipper");
@@ -129,6 +128,7 @@ int registry_open(const struct registry_setup *setup, struct registry **out, str
     if (err < 0)
         return err;
 
+    desk_begin(registry->desk);
     *out = MOVE(registry);
     return 0;
 }
