@@ -85,7 +85,7 @@ bool git_refuse(const struct inspection *inspection, const struct grounds *groun
 {
     AUTO_BUFFER struct buffer report = BUFFER(retort->body.limit);
     AUTO_BUFFER struct buffer line = BUFFER(PAYLOAD_MAX_SIZE / 2);
-    enum form form = buffer_string(&inspection->memo)[0];
+    enum form form = (unsigned char)buffer_string(&inspection->memo)[0];
     struct buffer *out = &retort->body;
 
     buffer_format(&line, "%.*s\n", SLICE_ARGS(grounds->sentence));

@@ -301,17 +301,16 @@ int policy_explain_main(const struct policy_arguments *arguments)
     AUTO_BUFFER struct buffer spelling = BUFFER(TARGET_MAX_SIZE);
     const char *method = arguments->operands[2] ? arguments->operands[1] : NULL;
     const char *url = arguments->operands[method ? 2 : 1];
+    AUTO_ASKED_DEED struct asked_deed asked = {0};
     struct destination destination;
     struct diag diag;
 
-    AUTO_ASKED_DEED struct asked_deed asked = {0};
-    int err = asked_deed_read(&asked, arguments, &diag);
     if (arguments->operation)
         method = "POST";
 
     respell_websocket(&method, &url, &spelling);
-    err = err ?: parse_question(method, url, &destination, &target, &diag);
-    if (err < 0) {
+    if (asked_deed_read(&asked, arguments, &diag) < 0 ||
+        parse_question(method, url, &destination, &target, &diag) < 0) {
         say("%s", diag.text);
         return EXIT_USAGE;
     }

@@ -150,7 +150,7 @@ Test(git, a_fetch_streams_unless_its_rule_counts_it)
     cr_expect_eq(
         count_duties(big, packets(WORDS("command=ls-refs\n", "=0001", "peel", "=0000")), false), 0);
     cr_expect_eq(
-        count_duties(big, packets(WORDS("command=fetch", "=0001", "want " NEW, "=0000")), false),
+        count_duties(big, packets(WORDS("command=fetch", "=0001", ("want " NEW), "=0000")), false),
         1);
     cr_expect_eq(
         count_duties(big, packets(WORDS("command=ls-refs", "=0000", "command=fetch")), false), 1);
