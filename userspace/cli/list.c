@@ -34,6 +34,12 @@ static const struct output_column sandbox_columns[] = {
     {"LABELS", "labels", write_labels},
 };
 
+static const struct output_column webhook_columns[] = {
+    {"WEBHOOK", "name", output_scalar},        {"QUEUED", "queued", output_scalar},
+    {"DELIVERED", "delivered", output_scalar}, {"LOST", "lost", output_scalar},
+    {"ERROR", "error", output_scalar},
+};
+
 static const struct output_column helper_columns[] = {
     {"HELPER", "name", output_scalar},
     {"STATE", "up", write_liveness},
@@ -120,6 +126,11 @@ static int show_health(const struct request *request, void *options, struct diag
     add_record(&out, member_at(health, "record"));
     if (member_at(health, "kafka"))
         add_kafka(&out, member_at(health, "kafka"));
+    if (json_array_size(member_at(health, "webhooks")) > 0) {
+        buffer_append_byte(&out, '\n');
+        output_rows(&out, member_at(health, "webhooks"), webhook_columns,
+                    ARRAY_SIZE(webhook_columns));
+    }
     return output_text(&out, status);
 }
 
