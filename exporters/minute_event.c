@@ -9,12 +9,6 @@
 #define STATUS_SUCCESS 1
 #define TEXT_SIZE 4096
 
-enum api_activity {
-    API_CREATE = 1,
-    API_UPDATE = 3,
-    API_DELETE,
-};
-
 static const char *const finding_titles[MINUTE_KIND_COUNT] = {
     [MINUTE_REVIEW_OVERDUE] = "Review overdue",
     [MINUTE_REVIEW_REJECTED] = "Review rejected",

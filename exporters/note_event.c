@@ -20,13 +20,6 @@ enum lifecycle_activity {
     DISABLE,
     UPDATE
 };
-enum api_activity {
-    API_CREATE = 1,
-    API_READ,
-    API_UPDATE,
-    API_DELETE
-};
-
 static const struct note_form {
     struct ocsf_heading heading;
     const char *phrase;

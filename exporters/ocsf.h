@@ -28,6 +28,13 @@ enum ocsf_severity {
     OCSF_HIGH,
 };
 
+enum api_activity {
+    API_CREATE = 1,
+    API_READ,
+    API_UPDATE,
+    API_DELETE
+};
+
 enum ocsf_file_type {
     OCSF_FILE_UNKNOWN = 0,
     OCSF_FILE_REGULAR = 1,

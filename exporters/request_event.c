@@ -1,8 +1,8 @@
 #include "exporters/events.h"
 #include "exporters/verdict.h"
 
-#define API_READ 2
-#define API_UPDATE 3
+/* jq and JavaScript would round a larger number, and two requests would read as one. */
+#define EXACT_IN_A_DOUBLE ((UINT64_C(1) << 53) - 1)
 
 /* In the order of OCSF's activities, from 1. OCSF's `http_method` may be nothing else. */
 static const struct {
@@ -62,7 +62,7 @@ static void put_purport(struct buffer *out, const struct audit_event *event)
     if (facts->request == 0)
         return;
 
-    json_put_number(out, "request", facts->request & INT64_MAX);
+    json_put_number(out, "request", facts->request & EXACT_IN_A_DOUBLE);
     json_put_flag(out, "write", facts->is_write);
     json_put_optional(out, "inspector", event->text[EVENT_INSPECTOR]);
     if (facts->count != 0)

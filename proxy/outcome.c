@@ -104,7 +104,7 @@ static void describe_inspection(const struct inspection *inspection, struct audi
 
     event->text[EVENT_INSPECTOR] = slice_of(inspection->protocol);
     event->text[EVENT_OPERATION_NAME] = slice_of(deed ? deed->text : NULL);
-    for (size_t i = 0; i < inspection->deed_count; i++)
+    for (size_t i = 0; deed && i < inspection->deed_count; i++)
         event->facts.count += !inspection->deeds[i].is_housekeeping;
 }
 

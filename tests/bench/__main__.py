@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 from tests.bench.attach import measure_attach
+from tests.bench.held import measure_held
 from tests.bench.record import measure_record
 from tests.bench.recovery import measure_recovery
 from tests.bench.scrape import measure_scrape
@@ -22,6 +23,7 @@ PARTS = {
     "attach": measure_attach,
     "record": measure_record,
     "recovery": measure_recovery,
+    "held": measure_held,
     "scrape": measure_scrape,
     "story": measure_story,
 }

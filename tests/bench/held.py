@@ -1,0 +1,113 @@
+"""What a thousand held requests cost another sandbox on the same worker."""
+
+import resource
+import time
+
+from tests.bench.attach import report_growth, report_times
+from tests.bench.usage import cpu_seconds, proportional_memory
+from tests.lab import Agent, Lab, Running, python, wait_until
+
+HELD = 1000
+ROUNDS = 5
+REQUESTS = 1000
+CONNECTIONS = 100
+IDLE_SECONDS = 2
+
+POLICY = """
+    version: 1
+    egress: [{host: api.test, http: [allow: GET /**, approve: POST /pay/*]}]
+    approval: {timeout: 10m}
+"""
+
+# Each line of input opens all of them, or closes them.
+CROWD = """
+    import http.client, ssl, sys
+
+    context, held = ssl.create_default_context(), []
+    for _ in sys.stdin:
+        if held:
+            held.clear()
+        else:
+            for number in range(int(sys.argv[1])):
+                held.append(http.client.HTTPSConnection("api.test", context=context))
+                held[-1].request("POST", f"/pay/{number}", b"x" * 1000)
+        print(flush=True)
+"""
+
+# For each line of input, the seconds of so many requests, with so many on each connection.
+NEIGHBOUR = """
+    import http.client, ssl, sys, time
+
+    context = ssl.create_default_context()
+    for line in sys.stdin:
+        count, each = map(int, line.split())
+        times = []
+        for number in range(count):
+            start = time.perf_counter()
+            if number % each == 0:
+                connection = http.client.HTTPSConnection("api.test", context=context)
+            connection.request("GET", "/")
+            assert connection.getresponse().read() == b"ok\\n"
+            times.append(time.perf_counter() - start)
+        print(*times, flush=True)
+"""
+
+
+def count_held(agent: Agent) -> int:
+    approvals = agent.api.request("GET", f"/v1/approvals?limit={HELD}").ok().json
+    return sum(each["waiting"] for each in approvals)
+
+
+def time_requests(neighbour: Running, count: int, each: int) -> list[float]:
+    neighbour.write(f"{count} {each}\n")
+    return [float(word) for word in neighbour.read_line().split()]
+
+
+def measure_held(lab: Lab) -> None:
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    origin = lab.origin("api.test")
+    agent = lab.agent({"workers": 1})
+    crowd = lab.guest("crowd").attach(POLICY).start(python(CROWD, HELD))
+    neighbour = lab.guest("neighbour").attach(POLICY).start(python(NEIGHBOUR))
+    parts = {"the worker": agent.parts("proxy"), "the agent": [agent.pid]}
+    times: dict[str, list[float]] = {}
+
+    def sample(label: str) -> None:
+        times.setdefault(f"keep-alive, {label}", []).extend(
+            time_requests(neighbour, REQUESTS, REQUESTS)
+        )
+        times.setdefault(f"connecting, {label}", []).extend(
+            time_requests(neighbour, CONNECTIONS, 1)
+        )
+
+    def settle(count: int) -> None:
+        crowd.read_line()
+        wait_until(lambda: count_held(agent) == count, f"{count} held requests")
+
+    print(f"A neighbour of {HELD} held requests")
+    time_requests(neighbour, REQUESTS, CONNECTIONS)
+    for number in range(ROUNDS):
+        sample("none held")
+        before = {name: proportional_memory(pids) for name, pids in parts.items()}
+
+        crowd.write("\n")
+        times.setdefault("keep-alive, as they come", []).extend(
+            time_requests(neighbour, REQUESTS, REQUESTS)
+        )
+        settle(HELD)
+        if number == 0:
+            for name, pids in parts.items():
+                report_growth(f"PSS of {name}", before[name], proportional_memory(pids))
+            spent = cpu_seconds(parts["the worker"])
+            time.sleep(IDLE_SECONDS)
+            spent = cpu_seconds(parts["the worker"]) - spent
+            print(f"  holding them takes the worker {spent / IDLE_SECONDS:.2%} of a core")
+
+        sample("all held")
+        crowd.write("\n")
+        settle(0)
+
+    for label in sorted(times):
+        report_times(label, times[label])
+    assert {request.method for request in origin.requests} == {"GET"}
