@@ -49,7 +49,7 @@ function grantFields(approval) {
       "div",
       "pair",
       make("label", "field", "For a time", time),
-      make("label", "field", "For a count", count),
+      make("label", "field", "For a count, with this one", count),
     ),
   );
 

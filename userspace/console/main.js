@@ -222,6 +222,15 @@ class Frame {
     this.#drawCounts();
   }
 
+  /**
+   * At once, so that the next key is the new view's.
+   * @param {string} address
+   */
+  #go(address) {
+    history.pushState(null, "", address);
+    this.#route();
+  }
+
   /** @param {KeyboardEvent} event */
   #takeKey(event) {
     if (document.querySelector("dialog[open]")) return;
@@ -232,7 +241,7 @@ class Frame {
     if (!isShortcut(event) || localStorage.getItem(KEYS_OFF)) return;
 
     const tab = this.#links[Number(event.key) - 1];
-    const act = tab ? () => tab.click() : { ...this.#view?.keys, "?": showShortcuts }[event.key];
+    const act = tab ? () => this.#go(tab.hash) : { ...this.#view?.keys, "?": showShortcuts }[event.key];
     if (!act) return;
 
     event.preventDefault();

@@ -69,9 +69,11 @@ static void explain_verdict(const json_t *event, struct buffer *outcome)
 {
     struct slice reason = member_text(event, "status_code");
 
-    if (!slice_equal(reason, SLICE("allowed")))
+    /* By the time that it is read, a person may well have decided. */
+    if (read_verdict(event) == DEED_HELD)
+        add_part(outcome, ", ", SLICE("for approval"));
+    else if (!slice_equal(reason, SLICE("allowed")))
         add_part(outcome, ", ", phrase_of(reason));
-    add_part(outcome, ": ", member_text(event, "status_detail"));
 
     if (slice_equal(member_text(event, "unmapped.action"), SLICE("review")))
         add_part(outcome, ", ", SLICE("for review"));
@@ -79,6 +81,7 @@ static void explain_verdict(const json_t *event, struct buffer *outcome)
         add_part(outcome, ", decided by ", member_text(event, "unmapped.approval.decided_by"));
     if (json_is_true(member_at(event, "unmapped.outcome_unknown")))
         add_part(outcome, ", ", SLICE("outcome unknown"));
+    add_part(outcome, ": ", member_text(event, "status_detail"));
 }
 
 /* The message starts with the process's name, which the story shows elsewhere. */

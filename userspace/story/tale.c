@@ -105,7 +105,9 @@ void tale_list(struct tale *tale, enum topic topic, const struct deed *deed)
 static void summarize(struct tale *tale, const json_t *event, struct deed deed)
 {
     deed.text[DEED_BY] = member_text(event, "actor.process.name");
-    tale->counts.kinds[deed.kind]++;
+
+    /* A held request has a second event, with its outcome. */
+    tale->counts.kinds[deed.kind] += deed.verdict != DEED_HELD;
 
     /* An operation's request is denied with it, and names it. */
     if (deed.verdict == DEED_DENIED && deed.kind != DEED_OPERATION) {
