@@ -56,7 +56,7 @@ def stage(lab: Lab, *flags: str) -> tuple[Console, list[str]]:
     lab.write("pull.json", json.dumps(PULL_REQUEST))
 
     def pending() -> list[str]:
-        return [each["id"] for each in agent.api.get("/v1/approvals?kind=approval").ok().json]
+        return [each["id"] for each in agent.approvals(kind="approval")]
 
     for count, (name, script) in enumerate(TASKS.items(), 1):
         lab.write(f"{name}.sh", f"#!/bin/sh\n{script}\nread go\n", 0o755)

@@ -46,13 +46,10 @@ class Office:
         client = self.guest.start(["curl", "-sS", "-X", method, "--data-binary", body, url])
 
         def find():
-            listed = self.agent.api.get("/v1/approvals").ok().json
+            listed = self.agent.approvals()
             return next((each for each in listed if each["summary"].endswith(path)), None)
 
         return client, wait_until(find, f"the approval of {path}")
-
-    def look_up(self, approval):
-        return self.agent.api.get(f"/v1/approvals/{approval['id']}").ok().json
 
     def check(self):
         urls = self.console.requests()
@@ -112,7 +109,7 @@ def test_a_click_approves_and_the_origin_gets_what_was_shown(office, api):
 
     assert client.wait().ok().stdout == "ok\n"
     assert [each.body for each in api.requests] == [body.encode()]
-    decided = office.look_up(approval)
+    decided = office.agent.approval(approval["id"])
     assert (decided["decided_by"], decided["reason"]) == ("approve-token", "checked the sum")
     console.click("nav a", "History")
     console.click(".history .requests a", "/pay")
@@ -168,7 +165,7 @@ def test_nothing_moves_under_the_approver(office, api):
     console.show(second["id"])
     before = console.evaluate(places)
 
-    office.agent.api.request("POST", f"/v1/approvals/{first['id']}/deny", {}).ok()
+    office.agent.deny(first["id"])
     _, third = office.ask("/third")
     console.wait_for(".requests li:first-child", "denied")
     console.wait_for(".requests li:nth-child(3)")
@@ -176,11 +173,11 @@ def test_nothing_moves_under_the_approver(office, api):
 
     # Someone else decides while the question is open. The answer must reach no other request.
     console.press("a")
-    office.agent.api.request("POST", f"/v1/approvals/{second['id']}/deny", {}).ok()
+    office.agent.deny(second["id"])
     console.wait_for(".requests li:nth-child(2)", "denied")
     console.press("Enter")
     console.wait_for("dialog [role=alert]")
-    assert office.look_up(third)["state"] == "pending" and not api.requests
+    assert office.agent.approval(third["id"])["state"] == "pending" and not api.requests
 
     console.press("Escape")
     console.click("button", "Clear the decided ones")
@@ -256,3 +253,11 @@ def test_another_page_can_neither_frame_it_nor_call_the_api(lab, office):
 
     assert page.requests and stranger.evaluate(call) == "refused"
     assert any("frame-ancestors" in fault for fault in stranger.faults())
+
+
+def test_a_link_in_a_new_tab_needs_no_second_sign_in(office):
+    _, approval = office.ask("/pay")
+    console = office.sign_in("approve")
+
+    console.new_tab()
+    assert "/pay" in console.show(approval["id"])

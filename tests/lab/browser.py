@@ -54,7 +54,7 @@ def is_installed() -> bool:
 
 
 class Browser:
-    """One tab. The lab closes it. An element is the first visible one that holds `text`."""
+    """The lab closes it. An element is the first visible one that holds `text`."""
 
     def __init__(self, lab: Lab, *flags: str) -> None:
         self._numbers = itertools.count(1)
@@ -70,7 +70,11 @@ class Browser:
             script = f"exec {command} 3<&0 4>&0 </dev/null"
             self._process = lab.spawn(script, env={"HOME": profile}, stdin=theirs.fileno())
         lab.enter_context(closing(self))
+        self.new_tab()
 
+    def new_tab(self) -> None:
+        """Goes on in a new tab, and leaves any other open."""
+        self._session = {}
         target = self.call("Target.createTarget", url="about:blank")
         self._session = self.call("Target.attachToTarget", **target, flatten=True)
         for domain in ("Page", "Runtime", "Log", "Network"):

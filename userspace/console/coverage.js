@@ -12,6 +12,8 @@ import { cells, make, pill, table } from "./dom.js";
  */
 /** @typedef {Record<string, Area>} Coverage */
 
+const COVERAGE_HEADINGS = ["Area", "Level", "By", "Not covered"];
+
 /** @type {Record<string, string>} */
 const LEVEL_TONES = { enforced: "good", traced: "info", partial: "warn" };
 
@@ -34,6 +36,7 @@ export function coverageTable({ limits, ...areas }) {
       {},
       make("th", { scope: "row" }, name),
       cells(
+        COVERAGE_HEADINGS.slice(1),
         levelPill(area),
         area.mechanism !== "none" && make("div", "mechanism", area.mechanism),
         [
@@ -43,5 +46,5 @@ export function coverageTable({ limits, ...areas }) {
       ),
     ),
   );
-  return table("Coverage", ["Area", "Level", "By", "Not covered"], make("tbody", {}, rows));
+  return table("Coverage", COVERAGE_HEADINGS, make("tbody", {}, rows));
 }

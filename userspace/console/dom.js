@@ -123,9 +123,12 @@ export function table(label, headings, body) {
   );
 }
 
-/** @param {(Child | Child[])[]} values */
-export function cells(...values) {
-  return values.map((value) => make("td", {}, value));
+/**
+ * @param {string[]} headings On a narrow screen, each cell shows its own.
+ * @param {(Child | Child[])[]} values
+ */
+export function cells(headings, ...values) {
+  return values.map((value, index) => make("td", { "data-heading": headings[index] }, value));
 }
 
 /** @param {Record<string, string>} labels */

@@ -55,7 +55,11 @@ export function grantsView({ caller, signal }) {
     const action = button("Revoke…", label, () => revoke(grant, (revoked) => list.put(revoked)));
     const link = make("a", { href: path`#/history/${id}` }, make("code", {}, rules.join(", ")));
 
-    return make("tr", {}, cells(make("b", {}, sandbox.name), link, granted_by, "", "", "", action));
+    return make(
+      "tr",
+      {},
+      cells(HEADINGS, make("b", {}, sandbox.name), link, granted_by, "", "", "", action),
+    );
   };
 
   /** @type {SteadyList<Grant>} */

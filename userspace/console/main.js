@@ -241,7 +241,9 @@ class Frame {
     if (!isShortcut(event) || localStorage.getItem(KEYS_OFF)) return;
 
     const tab = this.#links[Number(event.key) - 1];
-    const act = tab ? () => this.#go(tab.hash) : { ...this.#view?.keys, "?": showShortcuts }[event.key];
+    const act = tab
+      ? () => this.#go(tab.hash)
+      : { ...this.#view?.keys, "?": showShortcuts }[event.key];
     if (!act) return;
 
     event.preventDefault();

@@ -27,6 +27,7 @@ const AREAS = {
   files: "Files",
   limits: "Limits",
 };
+const HEADINGS = ["Sandbox", "State", ...Object.values(AREAS), "Started"];
 
 /** @param {Sandbox} sandbox */
 function statePill({ state }) {
@@ -49,7 +50,7 @@ function drawRow(row, sandbox) {
   const levels = Object.keys(AREAS).map((area) => levelPill(sandbox.coverage[area]));
 
   for (const cell of row.querySelectorAll("td")) cell.remove();
-  row.append(...cells(statePill(sandbox), ...levels, clock(sandbox.created)));
+  row.append(...cells(HEADINGS.slice(1), statePill(sandbox), ...levels, clock(sandbox.created)));
 }
 
 /** @param {Context} context */
@@ -100,13 +101,12 @@ function listView({ caller, signal }) {
   search.addEventListener("input", filter);
   repeat(refresh, REFRESH, signal);
 
-  const headings = ["Sandbox", "State", ...Object.values(AREAS), "Started"];
   return {
     element: make(
       "div",
       "view sandboxes",
       viewHeader("Sandboxes", "What keyweir enforces or traces for each.", search),
-      make("div", "card", table("Sandboxes", headings, body), footer),
+      make("div", "card", table("Sandboxes", HEADINGS, body), footer),
     ),
     keys: {
       j: () => moveFocus("tbody a", 1),
