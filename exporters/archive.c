@@ -205,7 +205,11 @@ void archive_tick(struct archive *archive)
     int err = archive_store(archive) ?: archive->upkeep.error;
 
     tally->record.spool_error = (uint64_t)-err;
-    tell_failure(archive, err, archive->ledger->sink.name, &archive->told_spool_error);
+    tell_failure(archive, err,
+                 archive->ledger->spool.is_held
+                     ? "past the size of the spool, whose events a sink still needs"
+                     : archive->ledger->sink.name,
+                 &archive->told_spool_error);
     if (file && file->error != -EAGAIN)
         tell_failure(archive, file->error ?: archive->upkeep.file_error, file->sink->name,
                      &archive->told_file_error);

@@ -7,10 +7,8 @@
 #include "exporters/events.h"
 #include "exporters/traffic.h"
 #include "userspace/base/clock.h"
-#include "userspace/ipc/tally.h"
 
 #define MESSAGE_SIZE (64 * 1024)
-#define PROBE_COMMIT_INTERVAL (10 * NANOSECONDS_PER_SECOND)
 
 /* How often a sandbox that has had all the notices that it may is allowed more. */
 #define TICKS_PER_FORGETTING 60
@@ -51,7 +49,7 @@ struct exporter *exporter_new(struct slice hostname, struct sink *sink, int coun
     return exporter->outlet.hostname ? MOVE(exporter) : NULL;
 }
 
-static struct trail *find_trail(struct exporter *exporter, uint32_t id)
+struct trail *exporter_find(struct exporter *exporter, uint32_t id)
 {
     struct trail *trail = NULL;
 
@@ -137,11 +135,7 @@ bool exporter_flush(struct exporter *exporter)
     return false;
 }
 
-/*
- * Call it before an item, not after. The trails' counters then agree with their events, and the
- * ring has let go of every record that is stored, so the next exporter reads none of them again.
- */
-static void store_batch(struct exporter *exporter)
+void exporter_store_batch(struct exporter *exporter)
 {
     if (exporter->archive && ledger_has_batch(exporter->archive->ledger))
         archive_step(exporter->archive);
@@ -151,7 +145,7 @@ static void sign_all(struct exporter *exporter)
 {
     FOR_EACH_TRAIL(exporter, trail)
     {
-        store_batch(exporter);
+        exporter_store_batch(exporter);
         if (!trail_is_over(trail))
             checkpoint_event_write(trail);
     }
@@ -188,7 +182,7 @@ bool exporter_tick(struct exporter *exporter)
             trail->notices.has_overflowed)
             notices_forget(&trail->notices);
 
-        store_batch(exporter);
+        exporter_store_batch(exporter);
         read_counters(exporter, trail);
         gap_event_write(trail);
         checkpoint_event_tick(trail);
@@ -236,7 +230,7 @@ int exporter_add(struct exporter *exporter, struct message *call, struct diag *d
     __attribute__((cleanup(attachment_clear))) struct attachment attachment = {0};
     AUTO(trail) struct trail *trail = NULL;
 
-    if (find_trail(exporter, call->sandbox))
+    if (exporter_find(exporter, call->sandbox))
         return diag_fail(diag, -EEXIST, "sandbox %" PRIu32 " has a record already", call->sandbox);
 
     int err = trail_new(&exporter->outlet, call, &trail, diag);
@@ -265,7 +259,7 @@ int exporter_note(struct exporter *exporter, const struct message *call, struct 
 {
     struct archive *archive = exporter->archive;
     struct trail *trail =
-        archive && call->sandbox == 0 ? archive->node : find_trail(exporter, call->sandbox);
+        archive && call->sandbox == 0 ? archive->node : exporter_find(exporter, call->sandbox);
     if (!trail)
         return lack_trail(call->sandbox, diag);
 
@@ -284,7 +278,7 @@ int exporter_note(struct exporter *exporter, const struct message *call, struct 
 
 int exporter_note_limit(struct exporter *exporter, const struct message *call, struct diag *diag)
 {
-    struct trail *trail = find_trail(exporter, call->sandbox);
+    struct trail *trail = exporter_find(exporter, call->sandbox);
     if (!trail)
         return lack_trail(call->sandbox, diag);
 
@@ -333,7 +327,7 @@ int exporter_remove(struct exporter *exporter, const struct message *call,
                     struct sandbox_summary *summary, struct diag *diag)
 {
     struct sandbox_ending ending;
-    struct trail *trail = find_trail(exporter, call->sandbox);
+    struct trail *trail = exporter_find(exporter, call->sandbox);
 
     if (!trail)
         return lack_trail(call->sandbox, diag);
@@ -357,7 +351,7 @@ static void lose_proxy_of(struct exporter *exporter, struct trail *trail)
     if (!trail || trail_is_over(trail))
         return;
 
-    store_batch(exporter);
+    exporter_store_batch(exporter);
     traffic_write_intents(trail);
     trail_count_loss(trail, GAP_PROXY_LOST, 0);
     gap_event_write(trail);
@@ -374,93 +368,6 @@ void exporter_lose_proxy(struct exporter *exporter, struct slice sandboxes)
 
     for (size_t at = 0; at + sizeof(id) <= sandboxes.size; at += sizeof(id)) {
         memcpy(&id, sandboxes.data + at, sizeof(id));
-        lose_proxy_of(exporter, find_trail(exporter, id));
-    }
-}
-
-/* It makes no event. Now and then it makes a commit, so that an idle node knows that one would
- * work. */
-static void take_probe(struct archive *archive, uint64_t time)
-{
-    static uint64_t next_commit;
-
-    tally->record.probes++;
-    if (time >= next_commit) {
-        next_commit = time + PROBE_COMMIT_INTERVAL;
-        ledger_touch(archive->ledger, archive->node->entry);
-    }
-}
-
-void exporter_take_record(struct exporter *exporter, const struct record *record)
-{
-    struct trail *trail = find_trail(exporter, record->header.sandbox);
-
-    if (record->header.sandbox == CANARY_ID && exporter->archive)
-        take_probe(exporter->archive, record->header.time);
-    if (!trail)
-        return;
-
-    store_batch(exporter);
-    switch ((enum record_kind)record->header.kind) {
-    case RECORD_FORK:
-        process_table_fork(&trail->processes, &record->header.actor, &record->process.parent);
-        break;
-    case RECORD_EXEC:
-        process_event_write_exec(trail, record);
-        break;
-    case RECORD_EXIT:
-        process_event_write_exit(trail, record);
-        break;
-    case RECORD_FILE:
-        file_event_write(trail, record);
-        break;
-    case RECORD_FLOW:
-        traffic_take_flow(trail, &record->flow);
-        break;
-    case RECORD_DENIAL:
-        traffic_take_denial(trail, &record->denial);
-        break;
-    }
-    table_budget_update(&exporter->tables, trail, exporter->trails);
-}
-
-void exporter_take_event(struct exporter *exporter, const struct audit_event *event)
-{
-    struct trail *trail = find_trail(exporter, event->sandbox);
-    if (!trail)
-        return;
-
-    store_batch(exporter);
-    traffic_take_event(trail, event);
-    table_budget_update(&exporter->tables, trail, exporter->trails);
-}
-
-void exporter_take_malformed(struct exporter *exporter, uint32_t sandbox)
-{
-    struct trail *named = find_trail(exporter, sandbox);
-
-    if (named)
-        trail_count_loss(named, GAP_MALFORMED, 1);
-    for (struct trail *trail = exporter->trails; trail && sandbox == 0; trail = trail->hh.next)
-        trail_count_loss(trail, GAP_MALFORMED, 1);
-}
-
-bool exporter_vouch(struct exporter *exporter, uint32_t worker, uint32_t sandbox)
-{
-    const struct trail *trail = find_trail(exporter, sandbox);
-    if (!trail || trail->worker == worker)
-        return true;
-
-    if (exporter->archive)
-        trail_count_loss(exporter->archive->node, GAP_FORGED, 1);
-    return false;
-}
-
-void exporter_take_nameless(struct exporter *exporter, uint32_t worker)
-{
-    FOR_EACH_TRAIL(exporter, trail)
-    {
-        if (trail->worker == worker)
-            trail_count_loss(trail, GAP_MALFORMED, 1);
+        lose_proxy_of(exporter, exporter_find(exporter, id));
     }
 }

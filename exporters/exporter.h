@@ -40,6 +40,16 @@ void exporter_lose_proxy(struct exporter *exporter, struct slice sandboxes);
 MUST_CHECK int exporter_note_limit(struct exporter *exporter, const struct message *call,
                                    struct diag *diag);
 
+struct trail *exporter_find(struct exporter *exporter, uint32_t id);
+
+/*
+ * Call it before an item, not after. The trails' counters then agree with their events, and the
+ * ring has let go of every record that is stored, so the next exporter reads none of them again.
+ */
+void exporter_store_batch(struct exporter *exporter);
+
+/* Items: exporter_take.c. */
+
 /* What names a sandbox that is not here is ignored: it has been removed. */
 void exporter_take_record(struct exporter *exporter, const struct record *record);
 void exporter_take_event(struct exporter *exporter, const struct audit_event *event);

@@ -84,8 +84,11 @@ Test(export_packing, every_sealed_segment_shrinks_and_reads_the_same_from_any_po
     cr_assert_lt(cabinet_spool()->folder.disk_size, size / 2);
 
     /* Backwards, so that each is a seek. */
-    const uint64_t *place = (const uint64_t *)(places.data + places.size);
-    for (place -= 2; place >= (const uint64_t *)places.data; place -= 2) {
+    for (size_t at = places.size; at > 0;) {
+        uint64_t place[2];
+
+        at -= sizeof(place);
+        memcpy(place, buffer_string(&places) + at, sizeof(place));
         uint64_t position = place[0];
 
         if (spool_read(cabinet_spool(), &position, &frame) < 0 ||
