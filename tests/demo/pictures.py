@@ -30,7 +30,7 @@ def picture_story(lab: Lab) -> None:
 
 def picture_console(lab: Lab) -> None:
     console, approvals = stage(lab, *FLAGS)
-    console.resize(1200, 900)
+    console.resize(1200, 800)
     console.wait_for(".requests li:nth-child(3)")
     console.show(approvals[0])
     console.screenshot(DOCS / "console.png")

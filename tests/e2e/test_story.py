@@ -53,6 +53,19 @@ def test_a_run_is_told_from_its_file(lab, api, secret):
     assert not link.exists() and record.stat().st_size > 0
 
 
+def test_a_tool_call_is_told_by_name_and_denied_once(lab, api):
+    policy = "{version: 1, egress: [{host: api.test, mcp: [allow: read_*]}]}"
+    params = {"name": "refund", "arguments": {"amount": 5}}
+    call = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params})
+    record = lab.folder / "tools.jsonl"
+    lab.run(["curl", "-sS", "--json", call, "https://api.test/mcp"], policy=policy, audit=record)
+
+    summary, _, tree = lab.keyweir("story", "--audit", record).ok().stdout.partition("What happ")
+
+    assert "1 denied event," in summary and "POST https://api.test/mcp · " in summary
+    assert 'refund https://api.test {"amount":5} — no rule of this host matches' in tree
+
+
 def test_the_agent_tells_stories_and_serves_the_console(lab):
     tokens = Tokens(lab)
     agent = lab.agent({"listen": f"127.0.0.1:{PORT}", "tokens": tokens.config(groups=["ops"])})

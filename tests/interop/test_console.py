@@ -261,3 +261,16 @@ def test_a_link_in_a_new_tab_needs_no_second_sign_in(office):
 
     console.new_tab()
     assert "/pay" in console.show(approval["id"])
+
+
+def test_neither_a_held_key_nor_a_double_click_confirms(office):
+    _, approval = office.ask("/pay")
+    console = office.sign_in("approve")
+    console.show(approval["id"])
+    console.click("button.approve")
+
+    console.call("Input.dispatchKeyEvent", type="keyDown", key="Enter", text="\r", autoRepeat=True)
+    console.click("dialog button.solid", count=2)
+
+    assert console.has("dialog button.solid:enabled")
+    assert not any(url.endswith("/approve") for url in console.requests())

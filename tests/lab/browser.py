@@ -5,7 +5,6 @@ import itertools
 import json
 import os
 import shlex
-import shutil
 import socket
 import tempfile
 from contextlib import closing
@@ -13,7 +12,6 @@ from pathlib import Path
 from typing import Any
 
 from tests.lab.lab import Lab
-from tests.lab.namespace import SYSTEM_PATH
 from tests.lab.server import READ_SIZE
 from tests.lab.waiting import TIMEOUT, wait_until
 
@@ -47,10 +45,6 @@ _AIM = """element => {
     const point = {x: box.x + box.width / 2, y: box.y + box.height / 2};
     return element.contains(document.elementFromPoint(point.x, point.y)) ? point : null;
 }"""
-
-
-def is_installed() -> bool:
-    return shutil.which(PROGRAM, path=SYSTEM_PATH) is not None
 
 
 class Browser:
@@ -149,11 +143,13 @@ class Browser:
         found = f"[...document.querySelectorAll({json.dumps(selector)})]"
         return self.evaluate(f"{found}.filter(e => e.checkVisibility()).map(e => e.innerText)")
 
-    def click(self, selector: str, text: str = "") -> None:
-        """Waits until the element is enabled and uncovered, and clicks it with the mouse."""
+    def click(self, selector: str, text: str = "", count: int = 1) -> None:
+        """Clicks it once it is enabled and uncovered. A `count` of 2 ends a double click."""
         point = self._await(_AIM, selector, text)
         for kind in ("mousePressed", "mouseReleased"):
-            self.call("Input.dispatchMouseEvent", type=kind, button="left", clickCount=1, **point)
+            self.call(
+                "Input.dispatchMouseEvent", type=kind, button="left", clickCount=count, **point
+            )
 
     def press(self, *keys: str) -> None:
         """Each is a character or a name, perhaps with a modifier: "j", "Enter", "Shift+Tab"."""
