@@ -9,7 +9,7 @@ import yaml
 
 from tests.interop import conda, npm
 from tests.interop.prometheus import FILES, promtool
-from tests.lab.metrics import ADDRESS
+from tests.lab.metrics import ADDRESS, Endpoint
 from tests.lab.system import CHECKOUT
 
 DASHBOARDS = sorted((CHECKOUT / "dashboards/grafana").glob("*.json"))
@@ -93,3 +93,12 @@ def test_the_compose_file_is_valid_and_its_parts_find_each_other_on_loopback():
     assert sources["datasources"][0]["url"] == f"http://{flags['--web.listen-address']}"
     assert sorted(folder.iterdir()) == DASHBOARDS and home in DASHBOARDS
     assert grafana["environment"]["GF_SERVER_HTTP_ADDR"] == "127.0.0.1"
+
+
+def test_an_agent_with_the_compose_files_configuration_is_ready_before_kafka_is(lab):
+    lab.agent((CHECKOUT / "deploy/agent.yaml").read_text())
+    endpoint = Endpoint(lab.node)
+
+    endpoint.wait_ready()
+    page = endpoint.scrape()
+    assert (page("kafka_enabled"), page("kafka_connected")) == (1, 0)
