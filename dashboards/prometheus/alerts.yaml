@@ -151,10 +151,11 @@ groups:
         expr: increase(keyweir_events_undelivered_total[10m]) > 0
         labels: {severity: critical}
         annotations:
-          summary: "The spool on {{ $labels.instance }} dropped events that the sink {{ $labels.sink }} never got."
+          summary: "Some events of {{ $labels.instance }} will never reach the sink {{ $labels.sink }}."
           runbook: >-
-            Loss goes on until the sink is back, so mend it first. Then raise spool.size, or set
-            unrecorded_egress to refuse.
+            The sink has a finding.gap in their place. For not_delivered, mend the sink, then
+            raise spool.size or set unrecorded_egress to refuse. For too_large, raise the topic's
+            max.message.bytes.
 
       - alert: KeyweirSpoolFailing
         expr: keyweir_spool_failing == 1
@@ -192,8 +193,8 @@ groups:
         annotations:
           summary: "Kafka is {{ $value | humanizeDuration }} behind {{ $labels.instance }}."
           runbook: >-
-            Nothing is lost while the spool has room, and a restart will not help. The agent's log
-            has the producer's errors: check brokers, credentials and topics.
+            Nothing is lost while the spool has room, and a restart will not help. `keyweir
+            health` has the last error: check brokers, credentials and topics.
 
       - alert: KeyweirKafkaBacklogNearLimit
         expr: keyweir_kafka_lag_bytes / keyweir_spool_limit_bytes > 0.75
@@ -231,5 +232,5 @@ groups:
         annotations:
           summary: "Notices of approvals from {{ $labels.instance }} do not arrive."
           runbook: >-
-            People may not know that they are asked. The agent's log gives the error; `keyweir
+            People may not know that they are asked. `keyweir health` gives the error; `keyweir
             approvals` lists what waits.

@@ -79,7 +79,7 @@ DASHBOARD = dashboard(
             "By cause. `quota` is a sandbox's own flood, and costs no other its events.",
             {
                 "{{cause}}": steps_of("keyweir_events_lost_total{@}", "cause"),
-                "dropped before {{sink}}": steps_of("keyweir_events_undelivered_total{@}", "sink"),
+                "never reached {{sink}}": steps_of("keyweir_events_undelivered_total{@}", "sink"),
             },
         ),
         occurrences(

@@ -91,6 +91,7 @@ static struct parcel *pack(struct backlog *backlog, const struct parcel *label, 
                               label->count,
                               time_of(text),
                               .is_stand_in = label->is_stand_in,
+                              .is_for_oversized = label->is_for_oversized,
                               .size = text.size};
     memcpy(parcel->text, text.data, text.size);
 
@@ -107,8 +108,12 @@ static struct parcel *pack(struct backlog *backlog, const struct parcel *label, 
 static struct parcel *pack_stand_in(struct backlog *backlog, struct lane *lane,
                                     struct milestone after, const struct stand_in *stand_in)
 {
-    const struct parcel label = {lane, backlog->position, after, stand_in->count,
-                                 .is_stand_in = true};
+    const struct parcel label = {lane,
+                                 backlog->position,
+                                 after,
+                                 stand_in->count,
+                                 .is_stand_in = true,
+                                 .is_for_oversized = stand_in->cause == STAND_IN_TOO_LARGE};
 
     backlog->outlet.boot_time = clock_nanoseconds(CLOCK_REALTIME) - clock_now();
     return pack(backlog, &label, stand_in_render(&backlog->outlet, lane, stand_in));

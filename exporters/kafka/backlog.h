@@ -18,7 +18,8 @@ struct parcel {
     uint64_t time_ms; /* its event's */
     uint64_t sent;    /* when the present producer got it, or 0 */
     bool is_stand_in;
-    bool is_delivered; /* before one ahead of it, as when partitions are added */
+    bool is_for_oversized; /* a stand-in for an event that Kafka will not take */
+    bool is_delivered;     /* before one ahead of it, as when partitions are added */
     struct parcel *prev, *next;
     size_t size;
     char text[];

@@ -112,6 +112,7 @@ void reports_take(void *context, void *ticket, rd_kafka_resp_err_t outcome)
     shipper->pause = 0;
     tally->kafka.is_connected = 1;
     tally->kafka.delivered += !parcel->is_stand_in;
+    tally->kafka.oversized += parcel->is_for_oversized;
     tally->kafka.delivered_bytes += parcel->size;
     histogram_observe(&tally->kafka.deliveries, clock_now() - parcel->sent);
     backlog_settle(&shipper->backlog, parcel);

@@ -191,7 +191,7 @@ def test_a_topic_a_partition_or_an_event_that_is_stuck_holds_back_nothing_else(l
         queue_buffering_max_messages=20,
         message_max_bytes=8000,
     )
-    agent = lab.agent({"kafka": config})
+    agent = lab.agent({"kafka": config, "metrics": f"127.0.0.1:{PORT}"})
     guest = lab.guest(cgroup=True).attach(POLICY)
 
     def is_audit(line):
@@ -221,6 +221,7 @@ def test_a_topic_a_partition_or_an_event_that_is_stuck_holds_back_nothing_else(l
     agent.detach(guest.name)
     agent.detach(other.name)
     wait_caught_up(agent)
+    undelivered = Endpoint(lab.node).scrape()("events_undelivered_total", sink="kafka")
     stderr = agent.stop().stderr
 
     shipped = [each.value for each in kafka.read()]
@@ -228,6 +229,7 @@ def test_a_topic_a_partition_or_an_event_that_is_stuck_holds_back_nothing_else(l
     large = Events.parse(b"\n".join(line for line in filed(agent) if len(line) > 8000))
     gaps = Events.parse(b"\n".join(shipped)).where("finding.gap", unmapped__cause="too_large")
     assert large and gaps.values("unmapped.first_sequence") == large.values("metadata.sequence")
+    assert undelivered == len(large)
     assert by_log(line for line in shipped if b"too_large" not in line) == by_log(
         line for line in filed(agent) if len(line) <= 8000
     )

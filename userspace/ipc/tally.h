@@ -62,6 +62,7 @@ struct record_tally {
 struct kafka_tally {
     uint64_t delivered; /* events that a broker has acknowledged */
     uint64_t delivered_bytes;
+    uint64_t oversized;         /* events for which it has acknowledged only a gap */
     uint64_t failures;          /* delivery reports with an error */
     uint64_t producers;         /* made again, after a fatal error or new credentials */
     uint64_t is_connected;      /* gauge: to any broker */

@@ -1,7 +1,8 @@
 /* The record's way from the exporter to the spool, the audit file and Kafka. */
 #include "userspace/monitor/metrics.h"
 
-static void put_loss(struct exposition *page, const struct record_tally *record)
+static void put_loss(struct exposition *page, const struct record_tally *record,
+                     const struct kafka_tally *kafka)
 {
     exposition_add(page, "events_stored_total", record->stored, "Events that the spool has taken.");
 
@@ -15,9 +16,9 @@ static void put_loss(struct exposition *page, const struct record_tally *record)
         exposition_put(page, LABELS("cause", gap_cause_word(cause)), record->gaps[cause]);
 
     exposition_begin(page, "events_undelivered_total",
-                     "Events that the spool dropped before this sink had them.");
+                     "Stored events that this sink will never get.");
     exposition_put(page, LABELS("sink", "file"), record->file_missed_events);
-    exposition_put(page, LABELS("sink", "kafka"), record->kafka_missed_events);
+    exposition_put(page, LABELS("sink", "kafka"), record->kafka_missed_events + kafka->oversized);
 }
 
 static void put_spool(struct exposition *page, const struct readings *readings)
@@ -42,14 +43,13 @@ static void put_spool(struct exposition *page, const struct readings *readings)
                    "1 while the audit file cannot be written.");
 }
 
-static void put_kafka(struct exposition *page, const struct readings *readings)
+static void put_kafka(struct exposition *page, const struct readings *readings,
+                      const struct kafka_tally *kafka)
 {
     const struct helper *shipper = readings->shipper;
-    const struct kafka_tally kafka =
-        shipper && shipper->tally ? shipper->tally->kafka : (struct kafka_tally){0};
 
     exposition_add(page, "kafka_enabled", shipper != NULL, "1 if Kafka is configured.");
-    exposition_add(page, "kafka_connected", kafka.is_connected && helper_is_up(shipper),
+    exposition_add(page, "kafka_connected", kafka->is_connected && helper_is_up(shipper),
                    "1 while the shipper has a connection to a broker.");
     exposition_add(page, "kafka_lag_events", readings->record.kafka_lag_events,
                    "Stored events that Kafka has yet to acknowledge.");
@@ -58,27 +58,31 @@ static void put_kafka(struct exposition *page, const struct readings *readings)
 
     exposition_begin(page, "kafka_lag_seconds",
                      "The age of the oldest event that Kafka has yet to acknowledge.");
-    exposition_put_seconds(page, NULL, metrics_age(kafka.oldest_waiting_ms));
+    exposition_put_seconds(page, NULL, metrics_age(kafka->oldest_waiting_ms));
 
-    exposition_add(page, "kafka_delivered_events_total", kafka.delivered,
+    exposition_add(page, "kafka_delivered_events_total", kafka->delivered,
                    "Events that Kafka has acknowledged.");
-    exposition_add(page, "kafka_delivered_bytes_total", kafka.delivered_bytes,
+    exposition_add(page, "kafka_delivered_bytes_total", kafka->delivered_bytes,
                    "The size of those events.");
-    exposition_add(page, "kafka_delivery_failures_total", kafka.failures,
+    exposition_add(page, "kafka_delivery_failures_total", kafka->failures,
                    "Deliveries that failed, and are tried again.");
-    exposition_add(page, "kafka_producer_restarts_total", kafka.producers,
+    exposition_add(page, "kafka_producer_restarts_total", kafka->producers,
                    "Producers that were replaced, after a fatal error or for new credentials.");
 
     exposition_begin_histogram(
         page, "kafka_delivery_duration_seconds",
         "Time from handing an event to the producer to Kafka's acknowledgement.");
-    exposition_put_histogram(page, NULL, &kafka.deliveries, NANOSECONDS_PER_MILLISECOND,
+    exposition_put_histogram(page, NULL, &kafka->deliveries, NANOSECONDS_PER_MILLISECOND,
                              300 * NANOSECONDS_PER_SECOND);
 }
 
 void metrics_put_record(struct exposition *page, const struct readings *readings)
 {
-    put_loss(page, &readings->record);
+    const struct helper *shipper = readings->shipper;
+    const struct kafka_tally kafka =
+        shipper && shipper->tally ? shipper->tally->kafka : (struct kafka_tally){0};
+
+    put_loss(page, &readings->record, &kafka);
     put_spool(page, readings);
-    put_kafka(page, readings);
+    put_kafka(page, readings, &kafka);
 }
