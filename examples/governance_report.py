@@ -84,7 +84,7 @@ class Record:
             self.duplicates += 1
 
     def count(self, event: dict[str, Any]) -> None:
-        code = at(event, "metadata.event_code")
+        code = event["metadata"]["event_code"]
         host = (
             at(event, "http_request.url.hostname")
             or at(event, "query.hostname")
@@ -94,6 +94,8 @@ class Record:
         )
         self.events += 1
         self.name = self.name or at(event, "unmapped.sandbox") or ""
+        if code.startswith("agent."):
+            self.name = "(node)"
         self.has_ended |= code == "sandbox.detach"
 
         if code == "finding.gap":
@@ -124,7 +126,7 @@ class Record:
 
 def consume(properties: dict[str, str], topics: Sequence[str]) -> Iterator[bytes]:
     """Joins no group and commits no offset, so it disturbs no other consumer."""
-    fixed = {"enable.auto.commit": False, "enable.partition.eof": True}
+    fixed = {"enable.auto.commit": "false", "enable.partition.eof": "true"}
     consumer = Consumer({"group.id": "keyweir-report", **properties, **fixed})
     try:
         unread = set()

@@ -264,9 +264,9 @@ void backlog_settle(struct backlog *backlog, struct parcel *parcel)
 }
 
 /* Without memory it stays, and is refused again. */
-static void replace_if_too_large(struct backlog *backlog, struct lane *lane)
+static void replace_if_too_large(struct backlog *backlog, struct parcel *large)
 {
-    struct parcel *large = lane->parcels;
+    struct lane *lane = large->lane;
     const struct stand_in gap = {STAND_IN_TOO_LARGE, large->after.sequence, 1};
 
     if (large->is_stand_in || !is_too_large(backlog, lane, large->size))
@@ -281,14 +281,18 @@ static void replace_if_too_large(struct backlog *backlog, struct lane *lane)
 
 void backlog_hold(struct backlog *backlog, struct lane *lane)
 {
-    while (lane->parcels->next)
-        drop(backlog, lane, lane->parcels->next);
+    struct parcel *first = lane->parcels;
+
+    for (struct parcel *later = first->next, *next = NULL; later; later = next) {
+        next = later->next;
+        drop(backlog, lane, later);
+    }
 
     backlog->held_count += !lane->is_held;
     lane->is_held = true;
-    lane->taken = lane->parcels->after;
-    lane->parcels->sent = 0;
-    replace_if_too_large(backlog, lane);
+    lane->taken = first->after;
+    first->sent = 0;
+    replace_if_too_large(backlog, first);
 }
 
 uint64_t backlog_review(struct backlog *backlog)

@@ -8,6 +8,7 @@
 /* How long events may wait before that is a failure: with an error to explain it, and without. */
 #define ERROR_PATIENCE NANOSECONDS_PER_SECOND
 #define SILENCE_PATIENCE (10 * NANOSECONDS_PER_SECOND)
+#define LONGEST_STRETCH (60 * NANOSECONDS_PER_SECOND)
 
 bool outlook_is_full(const struct shipper *shipper)
 {
@@ -15,17 +16,26 @@ bool outlook_is_full(const struct shipper *shipper)
            shipper->backlog.parcel_count >= shipper->tuning.window_count;
 }
 
+/* It grows, or on a slow link no producer would live to deliver anything. */
+static uint64_t stretch(const struct shipper *shipper, uint64_t patience)
+{
+    return patience >= LONGEST_STRETCH ? patience
+                                       : MIN(patience * (shipper->stalls + 1), LONGEST_STRETCH);
+}
+
 bool outlook_is_stalled(const struct shipper *shipper, uint64_t now)
 {
+    uint64_t patience = stretch(shipper, shipper->tuning.patience);
+
     if (!shipper->knows_cluster)
-        return now - shipper->started > shipper->tuning.patience;
+        return now - shipper->started > patience;
 
     for (const struct lane *lane = shipper->backlog.lanes; lane; lane = lane->next) {
         const struct parcel *first = lane->parcels;
         uint64_t waited = first->sent ? now - MAX(first->sent, lane->moved) : 0;
 
-        if (waited > shipper->tuning.patience ||
-            (waited > SILENCE_PATIENCE && first->next && outlook_is_full(shipper)))
+        if (waited > patience || (waited > stretch(shipper, SILENCE_PATIENCE) && first->next &&
+                                  outlook_is_full(shipper)))
             return true;
     }
     return false;

@@ -109,7 +109,7 @@ void reports_take(void *context, void *ticket, rd_kafka_resp_err_t outcome)
 
     if (parcel->lane->was_refused)
         *retry = (struct retry){0};
-    shipper->pause = 0;
+    shipper->pause = shipper->stalls = 0;
     tally->kafka.is_connected = 1;
     tally->kafka.delivered += !parcel->is_stand_in;
     tally->kafka.oversized += parcel->is_for_oversized;

@@ -16,6 +16,10 @@
 #define PAUSE_AFTER_BAD_PROPERTIES (30 * NANOSECONDS_PER_SECOND)
 #define TARGET_MAX_SIZE 4096
 
+/* The cursor is written whole, so a large one is written less often, to spare the disk. */
+#define SAVE_PAUSE_PER_RECORD (2 * NANOSECONDS_PER_MILLISECOND)
+#define LONGEST_SAVE_PAUSE (10 * NANOSECONDS_PER_SECOND)
+
 int shipper_open(struct shipper *shipper, struct message *call, struct diag *diag)
 {
     *shipper = (struct shipper){
@@ -212,9 +216,23 @@ static bool send_more(struct shipper *shipper)
     return true;
 }
 
-static void save(struct shipper *shipper)
+static int save_cursor(struct shipper *shipper, uint64_t now)
 {
     struct progress *progress = &shipper->backlog.progress;
+
+    progress_tidy(progress);
+    shipper->next_save =
+        now + MIN(HASH_COUNT(progress->shipments) * SAVE_PAUSE_PER_RECORD, LONGEST_SAVE_PAUSE);
+
+    int err = cursor_save(&shipper->cursor, progress);
+    if (err == 0)
+        shipper->saved = *progress;
+    return err;
+}
+
+static void save(struct shipper *shipper, uint64_t now)
+{
+    const struct progress *progress = &shipper->backlog.progress;
     const struct progress *saved = &shipper->saved;
 
     tally->kafka.oldest_waiting_ms = backlog_review(&shipper->backlog);
@@ -222,20 +240,19 @@ static void save(struct shipper *shipper)
         progress->position == saved->position && progress->delivered == saved->delivered)
         return;
 
+    bool is_due = now >= shipper->next_save;
+    int err = is_due ? save_cursor(shipper, now) : 0;
+
+    /* Even so: on a full disk, this is what lets the exporter make room. */
     const struct spool_place place = {progress->spool,
                                       {progress->position, progress->delivered + 1}};
-    progress_tidy(progress);
+    int place_err = spool_place_write(shipper->place, &place);
 
-    int err = cursor_save(&shipper->cursor, progress) ?: spool_place_write(shipper->place, &place);
-    if (err < 0) {
+    if (err < 0 || place_err < 0)
         trouble_note(&shipper->local, TROUBLE_CURSOR,
                      "cannot write the Kafka cursor, so a restart would send events again: %s",
-                     strerror(-err));
-        return;
-    }
-
-    shipper->saved = *progress;
-    if (shipper->local.kind == TROUBLE_CURSOR)
+                     strerror(-(err ?: place_err)));
+    else if (is_due && shipper->local.kind == TROUBLE_CURSOR)
         shipper->local.kind = 0;
 }
 
@@ -252,8 +269,9 @@ bool shipper_step(struct shipper *shipper)
 
     uint64_t now = clock_now();
     bool is_review_due = now - shipper->reviewed >= REVIEW_INTERVAL;
-    if (shipper->needs_producer ||
-        (is_review_due && shipper->producer && outlook_is_stalled(shipper, now)))
+    bool is_stalled = is_review_due && shipper->producer && outlook_is_stalled(shipper, now);
+    shipper->stalls += is_stalled;
+    if (shipper->needs_producer || is_stalled)
         dismiss_producer(shipper);
     if (!shipper->producer)
         make_producer(shipper, now);
@@ -269,7 +287,7 @@ bool shipper_step(struct shipper *shipper)
 
     if (is_review_due) {
         shipper->reviewed = now;
-        save(shipper);
+        save(shipper, now);
         outlook_judge(shipper, clock_now());
     }
     return has_more || shipper->needs_producer;
@@ -283,8 +301,9 @@ bool shipper_is_done(const struct shipper *shipper)
 void shipper_close(struct shipper *shipper)
 {
     /* First, for freeing a producer can wait on a lookup for longer than the agent does. */
+    shipper->next_save = 0;
     if (shipper->destination)
-        save(shipper);
+        save(shipper, clock_now());
     shipper_direct(shipper, NULL);
     backlog_close(&shipper->backlog);
 

@@ -44,6 +44,7 @@ struct shipper {
     uint64_t started; /* the producer, or the last try for one */
     uint64_t sought;  /* since when it has been without a cluster, or 0 */
     uint64_t pause;   /* between producers; it grows while they fail and deliver nothing */
+    uint64_t stalls;  /* producers that were given up since the last delivery */
     uint64_t batch_limit;
     bool knows_cluster;  /* the producer's is the one that the progress is about */
     bool needs_producer; /* the one that it has must take nothing more */
@@ -52,6 +53,7 @@ struct shipper {
 
     bool is_at_end;
     uint64_t reviewed;
+    uint64_t next_save;
     struct progress saved; /* without its shipments */
     struct trouble error;  /* the latest, which may have passed */
     struct trouble local;  /* of the spool or the cursor */

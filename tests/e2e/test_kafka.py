@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 from collections import defaultdict
 from pathlib import Path
@@ -14,6 +15,11 @@ from tests.lab.metrics import PORT, Endpoint
 from tests.lab.system import CHECKOUT
 
 POLICY = "version: 1"
+LENDING = """
+    version: 1
+    egress: [{host: api.test, credential: ci}]
+    credentials: {ci: {from: "env:CI"}}
+"""
 LOOKUPS = """
     import socket, sys
     query = b"\\0\\1\\1\\0\\0\\1" + bytes(6) + b"\\6denied\\4test\\0\\0\\1\\0\\1"
@@ -84,8 +90,7 @@ def test_events_outlast_an_outage_crashes_and_a_fatal_error(lab, api, secret):
     kafka = MockKafka(lab)
     config = {"kafka": kafka.config(message_timeout_ms=1000), "metrics": f"127.0.0.1:{PORT}"}
     agent, metrics = lab.agent(config), Endpoint(lab.node)
-    policy = "{version: 1, egress: [{host: api.test, credential: ci}], credentials: {ci: {from: 'env:CI'}}}"
-    guest = lab.guest().attach(policy, secrets={"ci": secret})
+    guest = lab.guest().attach(LENDING, secrets={"ci": secret})
     guest.run("curl -sS https://api.test/").ok()
     wait_caught_up(agent)
 
@@ -172,14 +177,21 @@ def test_what_a_stop_leaves_goes_at_the_next_start_whatever_became_of_the_cursor
     wait_until(lambda: first in [each.value for each in other.read()], "all of it in the other")
     wait_shipped(agent, other)
 
+    stderr = agent.stop().stderr
+    assert "the Kafka cursor is damaged" in stderr
+    assert "cluster or its topics have changed" in stderr
+
+    # The cursor is now ahead of the spool, and in another.
+    shutil.rmtree(lab.state / "spool")
+    agent.audit_path.unlink()
+    agent.start()
+    agent.wait_event("agent.start")
+    wait_shipped(agent, other)
+
     (shipper,) = agent.parts("shipper")
     agent.reload({})
     wait_until(lambda: shipper not in agent.process.descendants(), "the shipper to go")
     assert "kafka" not in agent.health()
-    stderr = agent.stop().stderr
-    assert (
-        "the Kafka cursor is damaged" in stderr and "cluster or its topics have changed" in stderr
-    )
 
 
 def test_a_topic_a_partition_or_an_event_that_is_stuck_holds_back_nothing_else(lab):

@@ -26,7 +26,7 @@ WRITER = """
     import os, sys
     for line in sys.stdin:
         for number in range(int(line)):
-            os.close(os.open(f"{sys.argv[1]}/{number % 500}", os.O_WRONLY | os.O_CREAT | os.O_TRUNC))
+            os.close(os.open(f"{sys.argv[1]}/{number % 500}", os.O_WRONLY | os.O_CREAT))
         print("done")
 """
 BURST = 1000
@@ -37,7 +37,8 @@ PARTITIONER = """
     class Partitions {
         public static void main(String[] keys) {
             for (String key : keys)
-                System.out.println(key + " " + BuiltInPartitioner.partitionForKey(key.getBytes(), %d));
+                System.out.println(
+                    key + " " + BuiltInPartitioner.partitionForKey(key.getBytes(), %d));
         }
     }
 """
@@ -97,7 +98,7 @@ def test_a_million_events_survive_a_broker_stop_and_crashes(lab, broker):
     kill("exporter")
     wait_for_state(agent, "failing")
     write_until(0.7)
-    assert metrics.scrape()("kafka_lag_events") >= 0.35 * EVENTS
+    wait_until(lambda: metrics.scrape()("kafka_lag_events") >= 0.35 * EVENTS, "a backlog")
 
     delivered = agent.health()["kafka"]["delivered"]
     broker.start()
@@ -112,18 +113,18 @@ def test_a_million_events_survive_a_broker_stop_and_crashes(lab, broker):
         writer.wait().ok()
         agent.detach(guest.name)
     wait_until(lambda: metrics.scrape()("kafka_lag_events") == 0, "no lag", LONG)
-    print(f"the shipper's peak: {agent.process.peak_memory('shipper') >> 20} MiB")
+    assert agent.process.peak_memory("shipper") < SHIPPER_MAX_MEMORY
     key = lab.write("key.pem", lab.keyweir("audit", "key").ok().stdout)
-    print(agent.stop().stderr)
+    agent.stop()
 
     both = f"{{ {broker.kcat()} -t {AUDIT}; {broker.kcat()} -t {LIFECYCLE}; }}"
     verified = lab.spawn(f"{both} | {lab.binary} audit verify - --key {key} --json")
     verdict = json.loads(verified.wait(timeout=LONG).ok().stdout)
-    print(verdict)
     assert verdict["valid"] and verdict["events"] >= EVENTS
     assert verdict["records"] == SANDBOXES + 1 and not verdict["open_records"]
 
-    places = f"{broker.kcat()} -t {LIFECYCLE} -f '%k %p\\n'; {broker.kcat()} -t {AUDIT} -o -1 -f '%k %p\\n'"
+    show = f"{broker.kcat()} -f '%k %p\\n'"
+    places = f"{show} -t {LIFECYCLE}; {show} -t {AUDIT} -o -1"
     found = set(lab.spawn(places).wait().ok().stdout.splitlines())
     keys = {line.split()[0] for line in found}
     source = lab.write("Partitions.java", PARTITIONER % PARTITIONS)
@@ -204,7 +205,7 @@ def test_each_refusal_is_named_and_loses_nothing(lab, broker, secret):
     assert {line for line in stored if len(line) <= limit} <= shipped.keys()
 
     audit = Events.parse(b"\n".join(shipped), checkpoints=True).where(
-        metadata__log_name="audit", unmapped__sandbox=guest.name
+        metadata__log_name="audit", metadata__correlation_uid=guest.sandbox["id"]
     )
     assert audit.values("metadata.sequence") == sorted(audit.values("metadata.sequence"))
     assert "the shipper does not answer" in result.stderr

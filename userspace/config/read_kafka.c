@@ -158,6 +158,10 @@ static int read_value(struct loader *loader, const json_t *node, struct slice te
                                 &property->text);
     }
 
+    if (property->is_secret &&
+        (slice_starts_with(text, SLICE("vault:")) || slice_starts_with(text, SLICE("secret:")) ||
+         slice_starts_with(text, SLICE("k8s:"))))
+        return loader_fail(loader, node, "Kafka's secrets can come only from `file:` or `env:`");
     if (!names_file && !slice_starts_with(text, SLICE("env:")))
         return loader_keep(loader, text, &property->text);
     if (!property->is_secret && words_find(fetched, property->name) < 0)

@@ -47,6 +47,7 @@ Test(config_kafka, names_what_it_refuses)
         {WITH("test.mock.num.brokers: 1"), "librdkafka's own tests"},
         {WITH("client.id: \"file:id\""), "write the value of `client.id` here"},
         {WITH("sasl.password=" FIRST_TOKEN), "write NAME: VALUE"},
+        {WITH_LOGIN("sasl.password: \"vault:a#b\""), "only from `file:` or `env:`"},
         {WITH("security.protocol: sasl_ssl"), "set `sasl.mechanism`"},
         {WITH("sasl.password: " FIRST_TOKEN),
          "no effect unless `security.protocol` is sasl_plaintext"},
