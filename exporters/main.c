@@ -184,6 +184,9 @@ static int carry_out(struct service *service, struct message *call, struct sandb
     case MESSAGE_EXPORTER_ADD:
         return exporter_add(service->exporter, call, diag);
     case MESSAGE_EXPORTER_NOTE:
+        /* Nothing of the desk's may come after the end of the node's record. */
+        if (call->number == NOTE_AGENT_STOP)
+            drain(service);
         return exporter_note(service->exporter, call, diag);
     case MESSAGE_EXPORTER_READY:
     case MESSAGE_EXPORTER_REOPEN:

@@ -45,6 +45,7 @@ static void record(const struct api_request *request, const char *problem)
         .reference = request->task.reference[0] ? request->task.reference : NULL,
         .status = request->task.status,
         .problem = problem,
+        .is_on_approval = request->route->scopes & SCOPE_BIT(SCOPE_APPROVE),
     };
     api_logbook_add(&connection->site->logbook, &call);
 }

@@ -67,5 +67,8 @@ MUST_CHECK int desk_list_grants(struct desk *desk, const char *sandbox, json_t *
 MUST_CHECK int desk_revoke(struct desk *desk, const struct author *caller, const char *id,
                            json_t **out, struct diag *diag);
 
+/* The name of the approval's sandbox, good until the desk next serves; or NULL. */
+const char *desk_name_sandbox(struct desk *desk, const char *id);
+
 /* An array with how each webhook fares; NULL without memory. */
 json_t *desk_describe_webhooks(const struct desk *desk);

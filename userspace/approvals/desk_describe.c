@@ -173,6 +173,13 @@ int desk_show(struct desk *desk, const struct author *caller, const char *id, js
     return *out ? 0 : refuse_unreadable(desk, approval, diag);
 }
 
+const char *desk_name_sandbox(struct desk *desk, const char *id)
+{
+    const struct approval *approval = desk_find(desk, slice_of(id));
+
+    return approval ? approval->docket->name : NULL;
+}
+
 /* A bit for each state; none if the word is unknown. */
 static unsigned states_of(const char *word)
 {

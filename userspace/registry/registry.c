@@ -260,5 +260,9 @@ void registry_record_call(struct registry *registry, const struct api_call *call
                                      call->source, "status", call->status);
     struct note note = {NOTE_API_CALL, call->caller, details, call->problem, call->reference};
 
+    if (call->is_on_approval && call->reference) {
+        json_object_set_new(details, "approval", json_pack("{s:s}", "id", call->reference));
+        note.about = desk_name_sandbox(registry->desk, call->reference);
+    }
     node_note(&registry->node, NULL, &note);
 }

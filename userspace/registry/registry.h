@@ -108,6 +108,7 @@ struct api_call {
     const char *reference; /* of the sandbox, as the caller gave it; or NULL */
     int status;            /* HTTP */
     const char *problem;   /* the sentence that a failure was answered with, or NULL */
+    bool is_on_approval;   /* `reference` is then an approval's or a grant's id */
 };
 
 void registry_record_call(struct registry *registry, const struct api_call *call);

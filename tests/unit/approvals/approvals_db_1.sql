@@ -1,0 +1,37 @@
+-- An approvals.db of format 1, as a desk wrote it, with its deadlines moved to the year 2200.
+-- Never change it: every later version must read it.
+PRAGMA application_id = 1802985777;
+PRAGMA user_version = 1;
+BEGIN TRANSACTION;
+CREATE TABLE approvals (id TEXT NOT NULL UNIQUE, value BLOB NOT NULL);
+INSERT INTO approvals VALUES('fprspwkyqw9t5hgffh7dvd8kb4',CAST('{"review":false,"key":"Q%19%F8%0C|%D0m%938%C2%DAs+%F3%EEm%DAS%FE%19%89%16%E3%E4P0%91%0F]a%AF%F2","created":1798215590884,"size":153,"summary":"POST api.test/pay","policy":"sha256:dfd3fc69d7d8917ef7f6ff257f37218e08886257650625e1b0fa881c6ca091ef","author":"","sandbox_uid":"00000000000000000000000000000000","sandbox":"box0","creator":"","duties":[{"stamp":-6612251318152108599,"count":1,"held":true,"rule":"egress[0].http[0]","approver":""}],"standing":{"state":"approved","overdue":false,"expires":7258118400000,"decided":1798215590884,"used":0,"changed":7258118400000,"decided_by":"root","reason":"invoice 7","by_grant":"","grant":{"state":"none","duration":0,"count":0,"expires":0,"uses":0}}}' AS BLOB));
+INSERT INTO approvals VALUES('qfgwmj0vbj25njtbdv0zbjz91f',CAST('{"review":false,"key":"%04{%8B%FA%01%C4H%B2)%13%FD%92%E7XQR%F8%1F%01(%B6|%16%DA8%B6*=%12%CE%F7w","created":1798215590885,"size":149,"summary":"POST api.test/pay","policy":"sha256:dfd3fc69d7d8917ef7f6ff257f37218e08886257650625e1b0fa881c6ca091ef","author":"","sandbox_uid":"00000000000000000000000000000000","sandbox":"box0","creator":"","duties":[{"stamp":-6612251318152108599,"count":1,"held":true,"rule":"egress[0].http[0]","approver":""}],"standing":{"state":"denied","overdue":false,"expires":7258118400000,"decided":1798215590894,"used":0,"changed":7258118400000,"decided_by":"root","by_grant":"","grant":{"state":"none","duration":0,"count":0,"expires":0,"uses":0}}}' AS BLOB));
+INSERT INTO approvals VALUES('3rjd9zce10jh95cb858ac5dm32',CAST('{"review":false,"key":"2y%AALm%EAx9%FB%CC%A8%95%B7X[%84=%0E%06%0D%AA%0B,%FF%03%1EE%D2%9E%B80%CF","created":1798215590894,"size":149,"summary":"POST api.test/pay","policy":"sha256:dfd3fc69d7d8917ef7f6ff257f37218e08886257650625e1b0fa881c6ca091ef","author":"","sandbox_uid":"00000000000000000000000000000000","sandbox":"box0","creator":"","duties":[{"stamp":-6612251318152108599,"count":1,"held":true,"rule":"egress[0].http[0]","approver":""}],"standing":{"state":"pending","overdue":false,"expires":7258118400000,"decided":0,"used":0,"changed":7258118400000,"by_grant":"","grant":{"state":"none","duration":0,"count":0,"expires":0,"uses":0}}}' AS BLOB));
+INSERT INTO approvals VALUES('ybd678edz4ek85c144b3yp5w75',CAST('{"review":false,"key":"%BA%0A%80%C11%B3%D5%F4%EDW%B2%8B%00Wh<%CE%AE%D3%BD-%A1%F7%9Bl%EFus%AB%C7<%E6","created":1798215590894,"size":149,"summary":"POST api.test/pay","policy":"sha256:dfd3fc69d7d8917ef7f6ff257f37218e08886257650625e1b0fa881c6ca091ef","author":"","sandbox_uid":"00000000000000000000000000000000","sandbox":"box0","creator":"","duties":[{"stamp":-977354148304249719,"count":1,"held":true,"rule":"egress[0].http[1]","approver":""}],"standing":{"state":"approved","overdue":false,"expires":7258118400000,"decided":1798215590895,"used":1798215590895,"changed":7258118400000,"decided_by":"root","by_grant":"","grant":{"state":"active","duration":0,"count":2,"expires":7258118400000,"uses":1}}}' AS BLOB));
+INSERT INTO approvals VALUES('tk23myt6pwyqewfg9x9nvkykt8',CAST('{"review":true,"key":"aJ%E8%01%FDx%9En%05%8Ep%A3%E9%C7]%258%BE%F4~%C6%F0%D6%91z%9E%13%BF0%16D%D7","created":1798215590898,"size":155,"summary":"POST api.test/pay","policy":"sha256:dfd3fc69d7d8917ef7f6ff257f37218e08886257650625e1b0fa881c6ca091ef","author":"","sandbox_uid":"00000000000000000000000000000000","sandbox":"box0","creator":"","duties":[{"stamp":2185083260887489598,"count":1,"held":false,"rule":"egress[0].http[2]","approver":""}],"standing":{"state":"pending","overdue":false,"expires":7258118400000,"decided":0,"used":0,"changed":7258118400000,"by_grant":"","grant":{"state":"none","duration":0,"count":0,"expires":0,"uses":0}}}' AS BLOB));
+CREATE TABLE facts (id TEXT NOT NULL UNIQUE, value BLOB NOT NULL);
+INSERT INTO facts VALUES('fprspwkyqw9t5hgffh7dvd8kb4',CAST('{"labels":{},"request":{"method":"","host":"","protocol":"","body_size":0}}' AS BLOB));
+INSERT INTO facts VALUES('qfgwmj0vbj25njtbdv0zbjz91f',CAST('{"labels":{},"request":{"method":"","host":"","protocol":"","body_size":0}}' AS BLOB));
+INSERT INTO facts VALUES('3rjd9zce10jh95cb858ac5dm32',CAST('{"labels":{},"request":{"method":"","host":"","protocol":"","body_size":0}}' AS BLOB));
+INSERT INTO facts VALUES('ybd678edz4ek85c144b3yp5w75',CAST('{"labels":{},"request":{"method":"","host":"","protocol":"","body_size":0}}' AS BLOB));
+INSERT INTO facts VALUES('tk23myt6pwyqewfg9x9nvkykt8',CAST('{"labels":{},"request":{"method":"","host":"","protocol":"","body_size":0}}' AS BLOB));
+CREATE TABLE processes (id TEXT NOT NULL UNIQUE, value BLOB NOT NULL);
+INSERT INTO processes VALUES('fprspwkyqw9t5hgffh7dvd8kb4',CAST('[]' AS BLOB));
+INSERT INTO processes VALUES('qfgwmj0vbj25njtbdv0zbjz91f',CAST('[]' AS BLOB));
+INSERT INTO processes VALUES('3rjd9zce10jh95cb858ac5dm32',CAST('[]' AS BLOB));
+INSERT INTO processes VALUES('ybd678edz4ek85c144b3yp5w75',CAST('[]' AS BLOB));
+INSERT INTO processes VALUES('tk23myt6pwyqewfg9x9nvkykt8',CAST('[]' AS BLOB));
+CREATE TABLE details (id TEXT NOT NULL UNIQUE, value BLOB NOT NULL);
+INSERT INTO details VALUES('fprspwkyqw9t5hgffh7dvd8kb4',CAST('{"url":"","operations":[],"headers":[],"body":"","warnings":[],"cut":[]}' AS BLOB));
+INSERT INTO details VALUES('qfgwmj0vbj25njtbdv0zbjz91f',CAST('{"url":"","operations":[],"headers":[],"body":"","warnings":[],"cut":[]}' AS BLOB));
+INSERT INTO details VALUES('3rjd9zce10jh95cb858ac5dm32',CAST('{"url":"","operations":[],"headers":[],"body":"","warnings":[],"cut":[]}' AS BLOB));
+INSERT INTO details VALUES('ybd678edz4ek85c144b3yp5w75',CAST('{"url":"","operations":[],"headers":[],"body":"","warnings":[],"cut":[]}' AS BLOB));
+INSERT INTO details VALUES('tk23myt6pwyqewfg9x9nvkykt8',CAST('{"url":"","operations":[],"headers":[],"body":"a note","warnings":[],"cut":[]}' AS BLOB));
+CREATE TABLE pins (id TEXT NOT NULL UNIQUE, value BLOB NOT NULL);
+INSERT INTO pins VALUES('fprspwkyqw9t5hgffh7dvd8kb4',CAST('pins' AS BLOB));
+INSERT INTO pins VALUES('qfgwmj0vbj25njtbdv0zbjz91f',CAST('' AS BLOB));
+INSERT INTO pins VALUES('3rjd9zce10jh95cb858ac5dm32',CAST('' AS BLOB));
+INSERT INTO pins VALUES('ybd678edz4ek85c144b3yp5w75',CAST('' AS BLOB));
+INSERT INTO pins VALUES('tk23myt6pwyqewfg9x9nvkykt8',CAST('' AS BLOB));
+CREATE TABLE posts (id TEXT NOT NULL UNIQUE, value BLOB NOT NULL);
+COMMIT;
