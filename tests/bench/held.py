@@ -1,11 +1,13 @@
 """What a thousand held requests cost another sandbox on the same worker."""
 
+import json
 import resource
 import time
+from collections import defaultdict
 
 from tests.bench.attach import report_growth, report_times
 from tests.bench.usage import cpu_seconds, proportional_memory
-from tests.lab import Agent, Lab, Running, python, wait_until
+from tests.lab import Lab, Running, python, wait_until
 
 HELD = 1000
 ROUNDS = 5
@@ -53,8 +55,9 @@ NEIGHBOUR = """
 """
 
 
-def count_held(agent: Agent) -> int:
-    approvals = agent.api.request("GET", f"/v1/approvals?limit={HELD}").ok().json
+def count_held(lab: Lab) -> int:
+    """By the command, since the lab's own client would check each against its schema."""
+    approvals = json.loads(lab.keyweir("approvals", "--json").ok().stdout)
     return sum(each["waiting"] for each in approvals)
 
 
@@ -71,19 +74,18 @@ def measure_held(lab: Lab) -> None:
     crowd = lab.guest("crowd").attach(POLICY).start(python(CROWD, HELD))
     neighbour = lab.guest("neighbour").attach(POLICY).start(python(NEIGHBOUR))
     parts = {"the worker": agent.parts("proxy"), "the agent": [agent.pid]}
-    times: dict[str, list[float]] = {}
+    times: dict[str, list[float]] = defaultdict(list)
+    work: dict[str, float] = defaultdict(float)
 
-    def sample(label: str) -> None:
-        times.setdefault(f"keep-alive, {label}", []).extend(
-            time_requests(neighbour, REQUESTS, REQUESTS)
-        )
-        times.setdefault(f"connecting, {label}", []).extend(
-            time_requests(neighbour, CONNECTIONS, 1)
-        )
+    def sample(state: str) -> None:
+        for kind, count, each in ("keep-alive", REQUESTS, REQUESTS), ("connecting", CONNECTIONS, 1):
+            before = cpu_seconds(parts["the worker"])
+            times[f"{kind}, {state}"] += time_requests(neighbour, count, each)
+            work[f"{kind}, {state}"] += cpu_seconds(parts["the worker"]) - before
 
     def settle(count: int) -> None:
         crowd.read_line()
-        wait_until(lambda: count_held(agent) == count, f"{count} held requests")
+        wait_until(lambda: count_held(lab) == count, f"{count} held requests")
 
     print(f"A neighbour of {HELD} held requests")
     time_requests(neighbour, REQUESTS, CONNECTIONS)
@@ -92,9 +94,7 @@ def measure_held(lab: Lab) -> None:
         before = {name: proportional_memory(pids) for name, pids in parts.items()}
 
         crowd.write("\n")
-        times.setdefault("keep-alive, as they come", []).extend(
-            time_requests(neighbour, REQUESTS, REQUESTS)
-        )
+        times["keep-alive, as they come"] += time_requests(neighbour, REQUESTS, REQUESTS)
         settle(HELD)
         if number == 0:
             for name, pids in parts.items():
@@ -110,4 +110,6 @@ def measure_held(lab: Lab) -> None:
 
     for label in sorted(times):
         report_times(label, times[label])
+    for label in sorted(work):
+        print(f"  {label:24} {work[label] / len(times[label]) * 1e6:6.0f} µs of the worker's CPU")
     assert {request.method for request in origin.requests} == {"GET"}
