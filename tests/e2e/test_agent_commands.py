@@ -4,6 +4,7 @@ import json
 import signal
 
 from tests.lab import Caller, network, wait_until
+from tests.lab.audit import Events
 
 ALLOW = "{version: 1, egress: [{host: api.test}]}"
 FETCH = "curl -sS https://api.test/"
@@ -118,7 +119,7 @@ def test_events_are_followed_through_restarts_and_update_renews_a_secret(lab, ag
     fetch("third")
     sandbox = agent.detach(guest.name)
 
-    followed = [json.loads(line) for line in follower.wait().ok().stdout.splitlines()]
+    followed = Events.parse(follower.wait().ok().stdout.encode())
     agent.wait_event("sandbox.detach", guest.name)
     assert followed == agent.events().where(metadata__correlation_uid=sandbox["id"])
     assert api.requests[2].header("Authorization") == f"Bearer {secret}"

@@ -8,6 +8,7 @@ import stat
 from tests.lab import wait_until
 from tests.lab.api import Api
 from tests.lab.origin import Response
+from tests.lab.tokens import Tokens
 from tests.lab.webhooks import Receiver
 
 URL = "https://node.test:7171"
@@ -254,11 +255,13 @@ def test_queues_are_bounded_in_size_and_in_time(lab, api):
     assert (rejection.at("unmapped.sandbox"), rejection["status_detail"]) == ("box", "rude")
 
 
-def test_a_webhook_is_signed_retried_and_answered_while_the_exporter_hangs(lab, api):
+def test_a_webhook_is_signed_and_retried_and_its_receiver_can_answer(lab, api):
     receiver = Receiver(lab)
     receiver.failure = Response(b"", 307, {"Location": "https://api.test/stolen"})
     signed = receiver.signed_config | {"events": ["approval.request", "approval.approve"]}
-    agent = lab.agent({"webhooks": [signed, receiver.slack_config], "external_url": URL})
+    tokens = Tokens(lab)
+    webhooks = [signed, receiver.slack_config]
+    agent = lab.agent({"webhooks": webhooks, "external_url": URL, "tokens": tokens.config()})
     guest = lab.guest("box").attach(policy("1s"))
 
     assert post(guest, "/pay/<!channel>`@here?q=private", "salary") == "approval_pending"
@@ -280,15 +283,19 @@ def test_a_webhook_is_signed_retried_and_answered_while_the_exporter_hangs(lab, 
     assert message["text"] == markup["text"] == f"*Approval needed*: <{asked['url']}|{asked['id']}>"
     assert plain["type"] == "plain_text" and "&lt;!channel&gt;`@here" in plain["text"]
 
+    # A hung exporter delays neither the queue nor its webhooks.
     guest.update(policy())
     (exporter,) = agent.parts("exporter")
     os.kill(exporter, signal.SIGSTOP)
     client = guest.start(command("/pay/2"))
     (waiting,) = held(agent)
+    told = wait_until(lambda: receiver.signed.get(f"{waiting['id']}_approval_request"), "a webhook")
     os.kill(exporter, signal.SIGCONT)
-    agent.approve(waiting["id"], reason="by the bot")
+
+    path = told["data"]["api_url"].removeprefix(URL)
+    Api(agent.socket, tokens["approve"]).request("POST", f"{path}/approve", {"reason": "ok"}).ok()
     assert outcome(client.wait()) == "ok"
-    assert receiver.wait("approval.approve")["reason"] == "by the bot"
+    assert receiver.wait("approval.approve")["decided_by"] == "approve-token"
 
     result = agent.stop()
     assert len(result.events.where("approval.request")) == 2
