@@ -200,6 +200,28 @@ void ocsf_begin_process(struct trail *trail, const struct lineage *lineage)
     json_end_object(out);
 }
 
+static void put_acting_process(struct trail *trail, const struct lineage *lineage)
+{
+    const struct written_actor wanted = {
+        {*lineage, trail->processes.additions, trail->outlet->boot_time}};
+    struct written_actor *last = &trail->last_actor;
+    struct buffer *out = &trail->outlet->line;
+    size_t start = out->size;
+
+    if (last->json.size > 0 && memcmp(&last->key, &wanted.key, sizeof(wanted.key)) == 0) {
+        buffer_append(out, buffer_slice(&last->json));
+        return;
+    }
+
+    ocsf_begin_process(trail, lineage);
+    json_end_object(out);
+
+    last->key = wanted.key;
+    buffer_truncate(&last->json, 0);
+    if (!out->failed)
+        buffer_append(&last->json, slice_skip(buffer_slice(out), start));
+}
+
 void ocsf_put_actor(struct trail *trail, const struct lineage *lineage)
 {
     struct outlet *outlet = trail->outlet;
@@ -209,8 +231,7 @@ void ocsf_put_actor(struct trail *trail, const struct lineage *lineage)
         json_put_string(&outlet->line, "app_name", trail->name);
         buffer_append(&outlet->message, SLICE("the sandbox"));
     } else {
-        ocsf_begin_process(trail, lineage);
-        json_end_object(&outlet->line);
+        put_acting_process(trail, lineage);
         buffer_append(&outlet->message, name_of(&lineage->self));
     }
     json_end_object(&outlet->line);

@@ -3,6 +3,8 @@
 #include "userspace/base/auto.h"
 #include "userspace/base/table.h"
 
+#define RECENT_COUNT 3
+
 /* Shared by a process, its forks, and the children that name it as their parent. */
 struct shared_program {
     struct program program;
@@ -63,11 +65,14 @@ static void program_release(struct process_table *table, struct shared_program *
 
 static struct process_entry *find_entry(struct process_table *table, const struct process_key *key)
 {
-    struct process_entry *entry = table->running ? table->running->prev : NULL;
+    struct process_entry *entry = table->running;
 
-    /* Most events are of the process that made the last. */
-    if (entry && memcmp(&entry->key, key, sizeof(*key)) == 0)
-        return entry;
+    /* Most events are of a process that has just made one, and a large table is slow to search. */
+    for (int i = 0; entry && i < RECENT_COUNT; i++) {
+        entry = entry->prev;
+        if (memcmp(&entry->key, key, sizeof(*key)) == 0)
+            return entry;
+    }
 
     HASH_FIND(hh, table->by_key, key, sizeof(*key), entry);
     return entry;
@@ -130,6 +135,7 @@ static void add(struct process_table *table, const struct actor *actor, const st
         return;
     }
 
+    table->additions++;
     entry->key = actor->key;
     entry->program = program;
     entry->parent = *parent;

@@ -41,6 +41,7 @@ struct process_table {
     struct process_entry *ended;
     size_t ended_count;
     size_t text_size;
+    uint64_t additions; /* while this stays, a program's address means the same program */
 };
 
 /* Without memory these remember nothing, and events fall back on their struct actor. */

@@ -57,6 +57,7 @@ int trail_new(struct outlet *outlet, const struct message *call, struct trail **
         .policy_hash = slice_copy(call->parts[EXPORTER_ADD_POLICY_HASH]),
         .creator = slice_copy(call->parts[EXPORTER_ADD_CREATOR]),
         .tags = BUFFER(SINK_LINE_MAX_SIZE),
+        .last_actor.json = BUFFER(TRAIL_MAX_ACTOR_SIZE),
         .attach_time = clock_now(),
         .notice_channel = -1,
         .notices = {.queue = &outlet->notices, .sandbox = call->sandbox},
@@ -78,6 +79,7 @@ void trail_free(struct trail *trail)
     event_queue_clear(&trail->own_notices);
     fd_close(&trail->notice_channel);
     buffer_free(&trail->tags);
+    buffer_free(&trail->last_actor.json);
     free(trail->uid);
     free(trail->name);
     free(trail->policy_hash);

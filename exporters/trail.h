@@ -12,6 +12,7 @@
 #include "userspace/ipc/calls.h"
 #include "userspace/ipc/gap_cause.h"
 
+#define TRAIL_MAX_ACTOR_SIZE 2048   /* of one that is kept */
 #define TRAIL_MAX_TEXT_SIZE 255     /* of a name, an id or a hash */
 #define TRAIL_MAX_LABELS_SIZE 16384 /* all of them together */
 
@@ -37,6 +38,16 @@ struct outlet {
 struct gap {
     uint64_t count;
     bool is_unbounded; /* more may be missing than `count` */
+};
+
+/* The last `actor.process` that was written, which is a third of an event and often the next's. */
+struct written_actor {
+    struct {
+        struct lineage lineage;
+        uint64_t additions; /* of the process table */
+        uint64_t boot_time;
+    } key;
+    struct buffer json; /* empty if there is none */
 };
 
 struct feed;
@@ -74,6 +85,7 @@ struct trail {
     bool told_write_error;
 
     struct process_table processes;
+    struct written_actor last_actor;
     struct answer_table answers;
     struct notices notices;
     struct event_queue intents;

@@ -12,9 +12,9 @@ from tests.lab.lab import CHECKOUT
 PROGRAM = CHECKOUT / "build/bench-record"
 MEGABYTE = 1_000_000
 
-# workload.h has the letters. Of 20 events 10 are files, 4 processes, 3 requests and 3 other traffic.
+# workload.h has the letters. Of 20 events, 10 are files, 4 processes and 6 traffic.
 MIXED = "fxdcrwwwrwwwqfxwwrwwkq"
-RUNS = [
+RUNS: list[tuple[str, str, int, int, list[str]]] = [
     ("mixed, 16 sandboxes", MIXED, 16, 3_000_000, []),
     ("the same, compressed", MIXED, 16, 600_000, ["--pack"]),
     ("mixed, 1,000 sandboxes", MIXED, 1000, 600_000, []),
@@ -34,7 +34,7 @@ def measure_verify(lab: Lab) -> None:
     path = lab.folder / "record.jsonl"
     run(lab, MIXED, 16, VERIFIED_EVENTS, path)
 
-    command = [lab.binary, "audit", "verify", "--allow-open", path]
+    command: list[str | Path] = [lab.binary, "audit", "verify", "--allow-open", path]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         assert process.stdout
         verdict = process.stdout.read().splitlines()[-1]

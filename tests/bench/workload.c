@@ -179,6 +179,9 @@ int workload_step(struct workload *workload)
 {
     const char *script = workload->script;
     size_t length = strlen(script);
+    if (length == 0)
+        return -EINVAL;
+
     struct turn turn = {workload, workload->turns % workload->sandboxes + 1,
                         workload->turns / workload->sandboxes, .noise = (uint64_t)random()};
 

@@ -93,7 +93,8 @@ void buffer_format(struct buffer *buffer, const char *format, ...)
     if (end)
         memset(end, 0, spare);
 
-    char *room = buffer_reserve(buffer, size < 0 ? SIZE_MAX : (size_t)size);
+    buffer->failed |= size < 0;
+    char *room = size < 0 ? NULL : buffer_reserve(buffer, (size_t)size);
     if (!room)
         return;
 

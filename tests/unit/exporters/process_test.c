@@ -146,3 +146,22 @@ Test(export_process, arguments_that_look_like_a_scripts_do_not_make_one)
 
     assert_value(desk_only("process.exec"), "process.xattributes.script", "absent");
 }
+
+Test(export_process, a_run_of_events_shows_each_change_in_their_process)
+{
+    struct audit_event event = desk_request("GET", "/", REASON_ALLOWED);
+
+    desk_send(event);
+    desk_exec(event.facts.actor, desk_actor(1, 0), "curl/bin/", "curl", SLICE("curl\0"));
+    desk_send(event);
+    desk_send(event);
+    event.facts.actor.uid = 0;
+    desk_send(event);
+
+    json_t *events = desk_events("http.request");
+    assert_value(events, "0.actor.process.cmd_line", "absent");
+    assert_value(events, "1.actor.process.cmd_line", "curl");
+    assert_value(events, "2.actor.process.cmd_line", "curl");
+    assert_value(events, "2.actor.process.user.uid", "1000");
+    assert_value(events, "3.actor.process.user.uid", "0");
+}
