@@ -8,11 +8,11 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <sys/resource.h>
 
 #include "exporters/intake.h"
 #include "tests/bench/workload.h"
 #include "userspace/base/clock.h"
+#include "userspace/base/file.h"
 #include "userspace/base/random.h"
 
 #define SOURCE_CAPACITY (4 * 1024 * 1024)
@@ -72,6 +72,9 @@ static void start_exporter(const char *folder, const char *audit)
 
         insist(archive_reopen(bench.exporter->archive, &reopen, &bench.diag), "use the audit file");
     }
+    insist(
+        exporter_note(bench.exporter, &(struct message){.number = NOTE_AGENT_START}, &bench.diag),
+        "start the node's record");
     archive_become_ready(bench.exporter->archive);
 
     insist(pump_open(&bench.workload.pump, SOURCE_CAPACITY), "make a ring");
@@ -148,17 +151,25 @@ static void take_turns(void)
         pack();
 }
 
+/* getrusage() would count what the process held before its exec. */
+static long read_peak_kib(void)
+{
+    AUTO_BUFFER struct buffer status = BUFFER(SOURCE_CAPACITY);
+
+    insist(file_read("/proc/self/status", &status), "read the status");
+    const char *field = strstr(buffer_string(&status), "VmHWM:");
+    return field ? strtol(field + strlen("VmHWM:"), NULL, 10) : 0;
+}
+
 static void report(void)
 {
     const struct spool *spool = &bench.exporter->archive->ledger->spool;
     uint64_t time = clock_nanoseconds(CLOCK_PROCESS_CPUTIME_ID) - bench.workload_time;
-    struct rusage usage;
 
-    getrusage(RUSAGE_SELF, &usage);
     insist(spool->committed.events >= bench.sent ? 0 : -EIO, "store every event");
     printf("{\"events\":%" PRIu64 ",\"bytes\":%" PRIu64 ",\"nanoseconds\":%" PRIu64
            ",\"peak_kib\":%ld}\n",
-           bench.sent, spool_end(spool), time, usage.ru_maxrss);
+           bench.sent, spool_end(spool), time, read_peak_kib());
 }
 
 int main(int argc, char **argv)
