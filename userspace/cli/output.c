@@ -85,7 +85,7 @@ void output_table(struct buffer *out, struct slice cells, size_t columns)
     struct slice cell;
     size_t padding = 0;
 
-    for (size_t i = 0; slice_cut(&rest, '\0', &cell); i = (i + 1) % columns) {
+    for (size_t i = 0; slice_cut(&rest, '\0', &cell); i = i + 1 < columns ? i + 1 : 0) {
         size_t width = add_cell(&scratch, cell);
 
         widths[i] = width > widths[i] ? width : widths[i];
@@ -93,7 +93,7 @@ void output_table(struct buffer *out, struct slice cells, size_t columns)
     }
 
     /* Padding waits for the next text, so that no line ends with it. */
-    for (size_t i = 0; slice_cut(&cells, '\0', &cell); i = (i + 1) % columns) {
+    for (size_t i = 0; slice_cut(&cells, '\0', &cell); i = i + 1 < columns ? i + 1 : 0) {
         if (cell.size > 0) {
             buffer_format(out, "%*s", (int)padding, "");
             padding = 0;
