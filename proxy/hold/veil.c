@@ -57,22 +57,6 @@ static size_t count_blanks(struct slice text)
     return size;
 }
 
-/* Joiners, variation selectors and tags: a whole message can be spelt in them, and not be seen. */
-static bool is_invisible(uint32_t code_point)
-{
-    static const uint32_t ranges[][2] = {
-        {0xad, 0xad},     {0x34f, 0x34f},   {0x115f, 0x1160}, {0x17b4, 0x17b5},
-        {0x180b, 0x180f}, {0x200b, 0x200d}, {0x2060, 0x206f}, {0x3164, 0x3164},
-        {0xfe00, 0xfe0f}, {0xfeff, 0xfeff}, {0xffa0, 0xffa0}, {0xe0000, 0xe0fff},
-    };
-
-    for (size_t i = 0; i < ARRAY_SIZE(ranges) && code_point >= ranges[i][0]; i++) {
-        if (code_point <= ranges[i][1])
-            return true;
-    }
-    return false;
-}
-
 static void escape(struct step *step, struct slice bytes)
 {
     const size_t width = sizeof("\\x00") - 1;
@@ -92,7 +76,7 @@ static void show_character(struct veil *veil, struct slice text, bool keeps_line
     veil->is_binary |= code_point == 0;
     if (keeps_lines && slice_starts_with(text, SLICE("\r\n")))
         *step = (struct step){2, SLICE("\n")};
-    else if (is_layout || !(text_steers_terminal(code_point) || is_invisible(code_point)))
+    else if (is_layout || !text_is_unseen(code_point))
         *step = (struct step){character.size, character};
     else
         escape(step, character);

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <termios.h>
 
+#include "userspace/base/auto.h"
 #include "userspace/base/file.h"
 
 #define SAY_SIZE 4096
@@ -50,13 +51,34 @@ bool text_steers_terminal(uint32_t code_point)
     return control || direction;
 }
 
+/* Joiners, variation selectors and tags: a whole message can be spelt in them, and not be seen. */
+static bool is_invisible(uint32_t code_point)
+{
+    static const uint32_t ranges[][2] = {
+        {0xad, 0xad},     {0x34f, 0x34f},   {0x115f, 0x1160}, {0x17b4, 0x17b5},
+        {0x180b, 0x180f}, {0x200b, 0x200d}, {0x2060, 0x206f}, {0x3164, 0x3164},
+        {0xfe00, 0xfe0f}, {0xfeff, 0xfeff}, {0xffa0, 0xffa0}, {0xe0000, 0xe0fff},
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(ranges) && code_point >= ranges[i][0]; i++) {
+        if (code_point <= ranges[i][1])
+            return true;
+    }
+    return false;
+}
+
+bool text_is_unseen(uint32_t code_point)
+{
+    return text_steers_terminal(code_point) || is_invisible(code_point);
+}
+
 void text_escape(struct buffer *out, struct slice text)
 {
     while (text.size > 0) {
         uint32_t code_point = 0;
         size_t size = text_decode(text, &code_point);
 
-        if (size == 0 || text_steers_terminal(code_point)) {
+        if (size == 0 || text_is_unseen(code_point)) {
             size = 1;
             buffer_format(out, "\\x%02x", (unsigned char)text.data[0]);
         } else {

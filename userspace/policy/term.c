@@ -87,10 +87,15 @@ const char *term_kind_what(const struct term_kind *kind)
 
 static bool is_plain_text(struct slice text)
 {
-    AUTO_BUFFER struct buffer escaped = BUFFER(text.size);
+    while (text.size > 0) {
+        uint32_t code_point = 0;
+        size_t size = text_decode(text, &code_point);
 
-    text_escape(&escaped, text);
-    return !escaped.failed;
+        if (size == 0 || text_steers_terminal(code_point))
+            return false;
+        text = slice_skip(text, size);
+    }
+    return true;
 }
 
 static bool has_stars_within_segment(struct slice pattern)

@@ -12,6 +12,15 @@ Test(text, escapes_what_could_steer_a_terminal)
                                           "\\xc0\\xaf \\xed\\xa0\\x80");
 }
 
+Test(text, shows_characters_without_width)
+{
+    AUTO_BUFFER struct buffer out = BUFFER(256);
+
+    text_escape(&out, SLICE("pay\u200bpal\U000e0041\ufeff"));
+    cr_assert_str_eq(buffer_string(&out),
+                     "pay\\xe2\\x80\\x8bpal\\xf3\\xa0\\x81\\x81\\xef\\xbb\\xbf");
+}
+
 Test(buffer, refuses_everything_after_an_append_that_does_not_fit)
 {
     AUTO_BUFFER struct buffer out = BUFFER(5);
