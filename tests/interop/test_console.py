@@ -213,6 +213,21 @@ def test_hostile_text_stays_text_and_what_hides_is_shown(office):
     check(console.wait_for(".tree"))
 
 
+def test_the_question_repeats_what_the_approver_could_not_see(office):
+    _, whole = office.ask("/whole")
+    _, veiled = office.ask("/veiled", '{"password":"anything at all, such as an order"}')
+    console = office.sign_in("approve")
+
+    def question(approval):
+        console.show(approval["id"])
+        console.click("button.approve")
+        return console.wait_for("dialog", approval["summary"])
+
+    assert "as you saw it" in question(whole)
+    asked = question(veiled)
+    assert "could be anything" in asked and "as you saw it" not in asked
+
+
 def test_sandboxes_their_stories_and_live_events(office):
     console = office.sign_in("read")
     office.guest.run("getent hosts first.test")

@@ -62,6 +62,17 @@ function grantFields(approval) {
 }
 
 /**
+ * Each way in which what is sent is more, or other, than what was shown.
+ * @param {Approval} approval
+ */
+function reservations({ details }) {
+  return [
+    ...(details?.cut.length === 0 ? [] : ["You have seen only a part of it. All of it is sent."]),
+    ...(details?.warnings ?? []),
+  ];
+}
+
+/**
  * @param {Approval} approval
  * @param {"approve" | "deny"} decision
  * @param {(decided: Approval) => void} done
@@ -71,7 +82,7 @@ export function decide(approval, decision, done) {
   const reason = make("input", { maxlength: REASON_LENGTH, autofocus: true });
   const lets = decision === "approve" && approval.kind === "approval";
   const grant = lets ? grantFields(approval) : undefined;
-  const isPartial = lets && approval.details?.cut.length !== 0;
+  const warnings = lets ? reservations(approval).map((text) => notice("warn", text)) : [];
 
   const act = async () => {
     const body = { reason: reason.value.trim() || undefined, ...grant?.terms() };
@@ -86,9 +97,8 @@ export function decide(approval, decision, done) {
     title: `${verb} this request of ${approval.sandbox.name}?`,
     content: [
       make("pre", {}, approval.summary),
-      isPartial
-        ? notice("warn", "You have seen only a part of it. All of it is sent.")
-        : make("p", "faint", CONSEQUENCES[approval.kind][decision]),
+      ...warnings,
+      warnings.length === 0 && make("p", "faint", CONSEQUENCES[approval.kind][decision]),
       make("label", "field", "Reason, for the record (optional)", reason),
       grant?.element,
     ],
