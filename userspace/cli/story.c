@@ -83,11 +83,26 @@ static int gather(const struct request *request, const struct telling *telling, 
     return err;
 }
 
-/* The page may be meant for a workspace, where a sandbox could have left a link or a pipe. */
+/* The page may be meant for a workspace, where a sandbox could have left anything of that name. */
+static int create_page(const char *path, struct diag *diag)
+{
+    struct stat former;
+
+    if (lstat(path, &former) == 0) {
+        if (!S_ISREG(former.st_mode))
+            return diag_fail(diag, -EINVAL, "cannot write %s: it is %s", path,
+                             S_ISLNK(former.st_mode) ? "a symbolic link" : "not a regular file");
+        if (unlink(path) < 0)
+            return diag_errno(diag, "cannot replace %s", path);
+    }
+
+    int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, PAGE_MODE);
+    return fd < 0 ? diag_errno(diag, "cannot write %s", path) : fd;
+}
+
 static int write_page(const json_t *document, const char *path, struct diag *diag)
 {
     AUTO_BUFFER struct buffer page = BUFFER(OUTPUT_LIMIT);
-    const int flags = O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC;
 
     story_write_page(document, &page);
     if (is_standard(path))
@@ -95,11 +110,11 @@ static int write_page(const json_t *document, const char *path, struct diag *dia
     if (page.failed)
         return diag_error(diag, -ENOMEM, "cannot make the page");
 
-    AUTO_FD int fd = open(path, flags, PAGE_MODE);
-    if (fd < 0 && errno == ELOOP)
-        return diag_fail(diag, -ELOOP, "cannot write %s: it is a symbolic link", path);
+    AUTO_FD int fd = create_page(path, diag);
+    if (fd < 0)
+        return fd;
 
-    int err = fd < 0 ? -errno : fd_write_all(fd, buffer_slice(&page));
+    int err = fd_write_all(fd, buffer_slice(&page));
     return err < 0 ? diag_error(diag, err, "cannot write %s", path) : EXIT_SUCCESS;
 }
 
