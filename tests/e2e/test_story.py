@@ -1,6 +1,7 @@
 """`keyweir story`, the API's story, and what the agent serves to browsers."""
 
 import json
+import os
 from pathlib import Path
 
 from tests.lab import wait_until
@@ -51,6 +52,43 @@ def test_a_run_is_told_from_its_file(lab, api, secret):
         result = lab.keyweir("story", *arguments)
         assert result.status == status and words in result.stderr, result
     assert not link.exists() and record.stat().st_size > 0
+
+
+def test_no_name_passes_one_program_off_as_another(lab):
+    record = lab.folder / "guises.jsonl"
+    guises = r"""
+        ln -s /usr/bin/true cat; ./cat linked; /usr/../$PWD/cat roundabout
+        bash -c 'exec -a construe true suffixed'
+        printf '#!%s/cat\n' "$PWD" > script; chmod +x script; ./script
+        printf '#!/bin/sh\n(: > forked)\n' > honest; chmod +x honest; ./honest; sh -c 'python3 -V'
+        : > "$(printf 'un\342\200\213seen')"
+    """
+    lab.run(guises, audit=record).ok()
+
+    tree = lab.keyweir("story", "--audit", record, "--all").ok().stdout
+
+    for words in ("cat linked", "cat roundabout", "construe suffixed", "cat ./script"):
+        assert f"{words}  runs /usr/bin/true\n" in tree
+    assert tree.count(" runs ") == 4 and "un\\xe2\\x80\\x8bseen" in tree
+
+
+def test_a_page_goes_into_nothing_that_was_left_in_its_place(lab):
+    record, page, kept = (lab.folder / name for name in ("job.jsonl", "page.html", "kept"))
+    lab.run("true", audit=record).ok()
+    kept.write_text("another's")
+    kept.chmod(0o666)
+    page.hardlink_to(kept)
+
+    lab.keyweir("story", "--audit", record, "--html", page).ok()
+
+    assert kept.read_text() == "another's" and page.stat().st_mode & 0o777 == 0o600
+    assert page.read_text().startswith("<!doctype html>")
+
+    page.unlink()
+    os.mkfifo(page)
+    with open(os.open(page, os.O_RDONLY | os.O_NONBLOCK), "rb") as pipe:
+        result = lab.keyweir("story", "--audit", record, "--html", page)
+        assert result.status == 1 and "not a regular file" in result.stderr and not pipe.read()
 
 
 def test_a_tool_call_is_told_by_name_and_denied_once(lab, api):

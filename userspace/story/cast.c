@@ -37,8 +37,25 @@ static uint64_t digest_program(const json_t *process)
     return digest;
 }
 
-/* A process chooses its own first argument, and a link can have any name. */
-static bool is_plain_from_command(const json_t *process)
+static struct slice last_part_of(struct slice path)
+{
+    const char *slash = path.size > 0 ? memrchr(path.data, '/', path.size) : NULL;
+
+    return slice_skip(path, slash ? (size_t)(slash - path.data) + 1 : 0);
+}
+
+static bool is_the_systems(struct slice path)
+{
+    return (slice_starts_with(path, SLICE("/usr/")) || slice_starts_with(path, SLICE("/bin/")) ||
+            slice_starts_with(path, SLICE("/sbin/"))) &&
+           slice_find(path, SLICE("/../")) < 0;
+}
+
+/*
+ * A process chooses its own first argument, and a link can have any name. So only the system's own
+ * links, such as sh, are taken at their word. `called` is the path given to execve(), if known.
+ */
+static bool is_plain_from_command(const json_t *process, struct slice called)
 {
     struct slice path = member_text(process, "file.path");
     struct slice command = member_text(process, "cmd_line");
@@ -48,19 +65,24 @@ static bool is_plain_from_command(const json_t *process)
     if (slice_equal(first, path))
         return true;
 
-    return slice_starts_with(path, SLICE("/usr/")) &&
-           (member_at(process, "xattributes.script") ||
-            slice_ends_with(first, member_text(process, "name")));
+    /* The kernel puts the path from a script's "#!" line first. */
+    if (called.size > 0 && slice_equal(called, member_text(process, "xattributes.script")))
+        called = first;
+
+    return is_the_systems(path) &&
+           (slice_equal(last_part_of(first), last_part_of(path)) ||
+            (is_the_systems(called) && slice_equal(last_part_of(first), last_part_of(called))));
 }
 
-static void describe(struct role *role, const json_t *process)
+static void describe(struct role *role, const json_t *process, struct slice called)
 {
     struct slice path = member_text(process, "file.path");
+    bool is_plain = path.size == 0 || is_plain_from_command(process, called);
 
     free(role->name);
     free(role->command);
     free(role->binary);
-    role->binary = path.size == 0 || is_plain_from_command(process) ? NULL : story_text_copy(path);
+    role->binary = is_plain ? NULL : story_text_copy(path);
     role->name = story_text_copy(member_text(process, "name"));
     role->command = story_text_copy(member_text(process, "cmd_line"));
     role->program = digest_program(process);
@@ -107,7 +129,8 @@ size_t cast_move_children(struct role *from, struct role *parent)
     return count;
 }
 
-static struct role *enter(struct cast *cast, const json_t *process, uint64_t time, bool is_notable)
+static struct role *enter(struct cast *cast, const json_t *process, struct slice called,
+                          uint64_t time, bool is_notable)
 {
     /* A flat price, since an exec or a fold may change its texts. */
     const size_t cost = sizeof(struct role) + STORY_TEXT_MAX_SIZE;
@@ -123,7 +146,7 @@ static struct role *enter(struct cast *cast, const json_t *process, uint64_t tim
     *role = (struct role){.identity = identity_of(process), .is_listed = true, .cost = cost};
     role->began = role->ended = time;
     role->runs = 1;
-    describe(role, process);
+    describe(role, process, called);
     HASH_ADD(hh, cast->latest, identity, sizeof(role->identity), role);
     move(role, &cast->top);
     return MOVE(role);
@@ -151,18 +174,21 @@ static void link_parent(struct cast *cast, struct role *role, const json_t *proc
     if (role->parent != &cast->top || !json_is_object(named))
         return;
 
-    struct role *parent = look_up(cast, named) ?: enter(cast, named, role->began, is_notable);
+    struct role *parent =
+        look_up(cast, named) ?: enter(cast, named, SLICE(""), role->began, is_notable);
     if (!parent || !may_adopt(parent, role))
         return;
 
     move(role, parent);
-    if (role->origin == ROLE_UNSEEN && role->program == parent->program)
+    if (role->origin == ROLE_UNSEEN && role->program == parent->program) {
         role->origin = ROLE_FORK;
+        free(MOVE(role->binary));
+    }
 }
 
 struct role *cast_find(struct cast *cast, const json_t *process, uint64_t time, bool is_notable)
 {
-    struct role *role = look_up(cast, process) ?: enter(cast, process, time, is_notable);
+    struct role *role = look_up(cast, process) ?: enter(cast, process, SLICE(""), time, is_notable);
 
     if (role) {
         link_parent(cast, role, process, is_notable);
@@ -171,18 +197,21 @@ struct role *cast_find(struct cast *cast, const json_t *process, uint64_t time, 
     return role;
 }
 
-struct role *cast_exec(struct cast *cast, const json_t *process, uint64_t time)
+struct role *cast_exec(struct cast *cast, const json_t *event)
 {
+    const json_t *process = member_at(event, "process");
+    struct slice called = member_text(event, "unmapped.filename");
+    uint64_t time = story_time_of(event);
     struct role *former = look_up(cast, process);
 
     /* What a fork does before its exec, such as a redirection, is part of the command. */
     if (former && former->origin < ROLE_START && !former->children) {
-        describe(former, process);
+        describe(former, process, called);
         former->origin = ROLE_START;
         return cast_find(cast, process, time, false);
     }
 
-    struct role *role = enter(cast, process, time, false);
+    struct role *role = enter(cast, process, called, time, false);
     if (former) {
         unlist(cast, former);
         former->has_ended = true;

@@ -59,11 +59,11 @@ struct cast {
     uint64_t too_deep;   /* shown at the greatest depth, and not under their parents */
 };
 
-/* Each takes an OCSF `process`, and gives its role; NULL if there is no room for a new one. */
+/* Takes an OCSF `process`, and gives its role; NULL if there is no room for a new one. */
 struct role *cast_find(struct cast *cast, const json_t *process, uint64_t time, bool is_notable);
-struct role *cast_exec(struct cast *cast, const json_t *process, uint64_t time);
 
-/* Takes the event. */
+/* Likewise, but each takes the event. */
+struct role *cast_exec(struct cast *cast, const json_t *event);
 struct role *cast_exit(struct cast *cast, const json_t *event);
 
 /* Takes it out of the tree and frees it. It must have no children. */

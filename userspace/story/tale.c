@@ -243,7 +243,7 @@ void tale_add(struct tale *tale, const json_t *event)
 
     if (slice_equal(code, SLICE("process.exec"))) {
         tale->counts.execs++;
-        tale->counts.unplaced += !cast_exec(&tale->cast, member_at(event, "process"), time);
+        tale->counts.unplaced += !cast_exec(&tale->cast, event);
         timeline_count(&tale->timeline, LANE_PROCESSES, time);
     } else if (slice_equal(code, SLICE("process.exit"))) {
         tale->counts.unplaced += !cast_exit(&tale->cast, event);
