@@ -72,6 +72,77 @@ static bool has_dot_segment(struct slice path)
     return false;
 }
 
+/* Empty but for the schemes of the web, which have an authority after any number of slashes. */
+static struct slice default_port(struct slice opening)
+{
+    static const char *const ports[][2] = {
+        {"http", "80"}, {"https", "443"}, {"ws", "80"}, {"wss", "443"}, {"ftp", "21"},
+    };
+    struct slice scheme;
+
+    slice_cut(&opening, ':', &scheme);
+    for (size_t i = 0; i < ARRAY_SIZE(ports); i++) {
+        if (slice_equal_nocase(scheme, slice_of(ports[i][0])))
+            return slice_of(ports[i][1]);
+    }
+    return SLICE("");
+}
+
+/* Takes the part after the last separator off `text`, with that; false if there is none. */
+static bool cut_last(struct slice *text, char separator, struct slice *last)
+{
+    const char *found = memrchr(text->data, separator, text->size);
+    if (!found)
+        return false;
+
+    *last = slice_skip(*text, (size_t)(found - text->data) + 1);
+    text->size -= last->size + 1;
+    return true;
+}
+
+/* As a WHATWG parser writes it; and on the web, without what does not change the host. */
+static void append_authority(struct buffer *out, struct slice authority, struct slice usual_port)
+{
+    struct slice user = authority;
+    struct slice host = authority;
+    struct slice port = SLICE("");
+
+    if (cut_last(&user, '@', &host) && usual_port.size == 0) {
+        user.size -= slice_ends_with(user, SLICE(":"));
+        buffer_format(out, "%.*s%s", SLICE_ARGS(user), user.size > 0 ? "@" : "");
+    }
+
+    if (!slice_ends_with(host, SLICE("]")))
+        cut_last(&host, ':', &port);
+    while (port.size > 1 && port.data[0] == '0')
+        port = slice_skip(port, 1);
+
+    host.size -= usual_port.size > 0 && slice_ends_with(host, SLICE("."));
+    buffer_append(out, host);
+    if (port.size > 0 && !slice_equal(port, usual_port))
+        buffer_format(out, ":%.*s", SLICE_ARGS(port));
+}
+
+/* MCP's SDKs parse a URI before they look it up, so db://@hr:/a is db://hr/a. */
+static void read_authority(struct slice opening, struct slice rest, struct buffer *out)
+{
+    AUTO_BUFFER struct buffer plain = BUFFER(rest.size);
+    struct slice usual_port = default_port(opening);
+    struct slice authority = slice_head(rest, 0);
+
+    if (usual_port.size == 0 && !slice_ends_with(opening, SLICE("://")))
+        return;
+
+    while (authority.size < rest.size && !strchr("/?#", rest.data[authority.size]))
+        authority.size++;
+
+    append_authority(&plain, authority, usual_port);
+    out->failed |= plain.failed;
+    if (plain.size < authority.size)
+        buffer_format(out, "%.*s%s%.*s%c", SLICE_ARGS(opening), buffer_string(&plain),
+                      SLICE_ARGS(slice_skip(rest, authority.size)), '\0');
+}
+
 /* What a dot segment leads to depends on where the server takes the path to start. */
 static const char *read_uri(struct slice text, enum term_role role, struct buffer *out)
 {
@@ -94,6 +165,7 @@ static const char *read_uri(struct slice text, enum term_role role, struct buffe
         if (!slice_equal(reading, buffer_slice(&path)))
             buffer_format(out, "%.*s%.*s%c", SLICE_ARGS(opening),
                           SLICE_ARGS(slice_skip(reading, 1)), '\0');
+        read_authority(opening, slice_skip(reading, 1), out);
 
         /* Servers take the a of file://a/b for a host, or for a directory. */
         if (slice_equal_nocase(opening, SLICE("file://")))

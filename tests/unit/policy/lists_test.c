@@ -111,6 +111,23 @@ Test(lists, a_resource_is_judged_in_every_reading)
                  {"resource file:///home/a", TIER_ALLOW});
 }
 
+Test(lists, no_spelling_of_an_authority_gets_past_a_restriction)
+{
+    EXPECT_TIERS(ENTRY "mcp: [deny: \"resource db://hr/**\", deny: \"resource db://me@x:5/**\", "
+                       "approve: \"resource https://wiki/**\", deny: \"resource http://a:80/**\", "
+                       "allow: resource *]",
+                 {"resource db://@hr/a", TIER_DENY}, {"resource db://:@hr:/a", TIER_DENY},
+                 {"resource db://hr:?a", TIER_DENY}, {"resource db://me:@x:005/a", TIER_DENY},
+                 {"resource db://you@x:5/a", TIER_ALLOW}, {"resource db://hr:80/a", TIER_ALLOW},
+                 {"resource https://wiki:443/a", TIER_APPROVE},
+                 {"resource HTTPS:\\\\a@b@Wiki.:0443/a", TIER_APPROVE},
+                 {"resource https://wiki:80/a", TIER_ALLOW}, {"resource db://", TIER_ALLOW},
+                 {"resource http://a/b", TIER_DENY});
+    EXPECT_TIERS(ENTRY "mcp: [allow: \"resource https://docs:*/**\", allow: \"resource at://*\"]",
+                 {"resource https://docs:8443/a", TIER_ALLOW}, {"resource at://09:00", TIER_ALLOW},
+                 {"resource https://docs:1@other/a", TIER_DENY});
+}
+
 Test(lists, only_a_fetch_a_query_and_a_read_only_rule_do_not_write)
 {
     static const struct {
