@@ -16,6 +16,7 @@ enum fit {
 
 struct survey {
     const struct egress_entry *entry;
+    const struct methods *methods;
     struct readings readings;
     long budget;
 };
@@ -48,19 +49,30 @@ static bool is_beneath(struct survey *survey, const struct rule_list *list, stru
     return false;
 }
 
-/* Whoever writes an `http` rule for /mcp/token knows that it is no way to /mcp. */
-static bool is_named_by_http_rule(struct survey *survey, const struct rule_list *list)
+/* Whoever writes an `http` rule for POST /mcp/token knows that it is no way to /mcp. */
+static bool is_named_with_method(struct survey *survey, const struct rule_list *list,
+                                 struct slice method)
 {
     for (size_t i = 0; i < survey->entry->http_rule_count; i++) {
         const struct http_rule *rule = &survey->entry->http_rules[i];
         struct slice pattern = rule->patterns[0];
 
-        if (rule->rule.tier != TIER_DENY &&
+        if (rule->rule.tier != TIER_DENY && http_rule_has_method(rule, method) &&
             glob_match(pattern, survey->readings.paths[0], false, &survey->budget) &&
             is_beneath(survey, list, pattern))
             return true;
     }
     return false;
+}
+
+/* With another method, a router passes that route by and goes on to the endpoint's. */
+static bool is_named_by_http_rule(struct survey *survey, const struct rule_list *list)
+{
+    for (size_t i = 0; i < survey->methods->count; i++) {
+        if (!is_named_with_method(survey, list, slice_of(survey->methods->names[i])))
+            return false;
+    }
+    return true;
 }
 
 static enum fit find_fit(struct survey *survey, const struct rule_list *list)
@@ -84,10 +96,11 @@ static enum fit find_fit(struct survey *survey, const struct rule_list *list)
 }
 
 /* Gives the list, or NULL for none; and clears `is_sure` if servers could differ. */
-static const struct rule_list *find_list(const struct egress_entry *entry, struct slice path,
+static const struct rule_list *find_list(const struct egress_entry *entry,
+                                         const struct methods *methods, struct slice path,
                                          bool *is_sure)
 {
-    struct survey survey = {entry, .budget = COVERAGE_BUDGET};
+    struct survey survey = {entry, methods, .budget = COVERAGE_BUDGET};
     const struct rule_list *whole_host = NULL;
     const struct rule_list *found = NULL;
     const struct rule_list *near = NULL;
@@ -119,7 +132,7 @@ bool coverage_claims(const struct egress_entry *entry, const struct methods *met
 {
     bool is_sure = true;
 
-    const struct rule_list *list = find_list(entry, path, &is_sure);
+    const struct rule_list *list = find_list(entry, methods, path, &is_sure);
     if (!is_sure || (list && methods->count > 1))
         *verdict = (struct verdict){ACTION_DENY, REASON_AMBIGUOUS_REQUEST, entry,
                                     list ? list->id : entry->id};

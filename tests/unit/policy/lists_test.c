@@ -256,7 +256,8 @@ Test(coverage, no_spelling_of_a_covered_path_reaches_the_http_rules)
                    "/api%2fgraphql", "/api\\graphql", "/api/graphql/x", "/api/graphql.json",
                    "/api/graphql%00x", "/api/graphql/schema/..", "/api/graphql?_method=PUT",
                    "/a/GIT-RECEIVE-PACK", "/a/git%2dreceive-pack", "/a/git-receive-pack/x",
-                   "/a/git-receive-pack;x", "/a/info//refs", "/a/git-receive-pack.x");
+                   "/a/git-receive-pack;x", "/a/info//refs", "/a/git-receive-pack.x",
+                   "/api/graphql/schema");
          *path; path++)
         assert_reason(policy, "POST", *path, REASON_AMBIGUOUS_REQUEST);
 
@@ -264,6 +265,7 @@ Test(coverage, no_spelling_of_a_covered_path_reaches_the_http_rules)
                                          "/a/b.git/info/lfs/objects/batch", "/a/b/commits/HEAD");
          *path; path++)
         assert_reason(policy, "GET", *path, REASON_ALLOWED);
+    assert_reason(policy, "GET", "/api/graphql/schema?_method=POST", REASON_AMBIGUOUS_REQUEST);
 }
 
 Test(coverage, what_no_list_covers_is_denied_without_http_rules)
