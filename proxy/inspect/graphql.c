@@ -1,4 +1,5 @@
 /* GraphQL over HTTP: where a request has its document, and the `errors` that refuse it. */
+#include <ctype.h>
 #include <openssl/sha.h>
 
 #include "proxy/http/query.h"
@@ -135,6 +136,20 @@ static const char *find_key(const char *const *keys, struct slice name)
     return *keys;
 }
 
+/* Node's decoders leave all of a value encoded if one escape is bad, and IIS decodes %u0022. */
+static bool is_well_encoded(struct slice value)
+{
+    while (value.size > 0) {
+        char first = value.data[0];
+        size_t size = value.size;
+
+        percent_take(&value, true);
+        if (!isascii(first) || (first == '%' && value.size + 1 == size))
+            return false;
+    }
+    return true;
+}
+
 static int take_parameter(struct inquiry *inquiry, const struct query_parameter *parameter,
                           json_t *request)
 {
@@ -150,6 +165,8 @@ static int take_parameter(struct inquiry *inquiry, const struct query_parameter 
         return 0;
     if (!slice_equal(parameter->name, slice_of(key)) || json_object_get(request, key))
         return inquiry_unreadable(inquiry, "a parameter is repeated, or is spelt in another way");
+    if (!is_well_encoded(parameter->value))
+        return inquiry_unreadable(inquiry, "a parameter is not properly percent-encoded");
 
     percent_append_decoded(&value, parameter->value);
     if (slice_find(buffer_slice(&value), SLICE("\0")) >= 0 || value.failed)

@@ -114,8 +114,12 @@ static void parse_value(struct parser *parser, bool is_constant)
 {
     descend(parser);
     if (accept_text(parser, "[")) {
-        while (goes_on_until(parser, "]"))
+        while (goes_on_until(parser, "]")) {
+            /* Nowhere else may one string follow another. */
+            if (graphql_token_may_split(parser->token.text))
+                refuse(parser, "a block string in a list has a quote; send it in a variable");
             parse_value(parser, is_constant);
+        }
     } else if (accept_text(parser, "{")) {
         while (goes_on_until(parser, "}")) {
             expect_name(parser);

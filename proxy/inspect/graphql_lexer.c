@@ -44,11 +44,6 @@ static bool is_name_byte(int byte)
     return isalnum(byte) || byte == '_';
 }
 
-static bool has_at(struct slice text, size_t offset, struct slice wanted)
-{
-    return slice_starts_with(slice_skip(text, offset), wanted);
-}
-
 /* Each of these gives the size of what starts the text, or 0 if it is invalid. */
 
 /* Some lexers end a comment at Unicode's line separators too, and some not at a lone return. */
@@ -113,19 +108,16 @@ static size_t measure_string(struct slice text)
     return 0;
 }
 
-/* Lexers disagree on where it ends after two backslashes, or in a longer run of quotes. */
+/* Lexers disagree on where it ends after an escaped triple quote, or in a longer run of quotes. */
 static size_t measure_block_string(struct slice text)
 {
-    for (size_t at = BLOCK_QUOTE.size; at < text.size; at++) {
-        if (text.data[at] != '"' || !has_at(text, at, BLOCK_QUOTE))
-            continue;
-        if (text.data[at - 1] != '\\')
-            return byte_at(text, at + BLOCK_QUOTE.size) == '"' ? 0 : at + BLOCK_QUOTE.size;
-        if (text.data[at - 2] == '\\')
-            return 0;
-        at += BLOCK_QUOTE.size - 1;
-    }
-    return 0;
+    ptrdiff_t size = slice_find(slice_skip(text, BLOCK_QUOTE.size), BLOCK_QUOTE);
+    if (size < 0)
+        return 0;
+
+    size_t closer = BLOCK_QUOTE.size + (size_t)size;
+    size_t end = closer + BLOCK_QUOTE.size;
+    return text.data[closer - 1] == '\\' || byte_at(text, end) == '"' ? 0 : end;
 }
 
 static size_t measure_number(struct slice text)
@@ -196,4 +188,12 @@ struct token graphql_take_token(struct slice *rest)
     if (token.text.size == 0)
         token.kind = TOKEN_INVALID;
     return token;
+}
+
+bool graphql_token_may_split(struct slice text)
+{
+    struct slice inside = slice_skip(text, BLOCK_QUOTE.size);
+
+    return slice_starts_with(text, BLOCK_QUOTE) &&
+           slice_find(slice_head(inside, inside.size - BLOCK_QUOTE.size), SLICE("\"")) >= 0;
 }

@@ -22,3 +22,6 @@ bool graphql_text_is_clean(struct slice text);
 
 /* Takes the next token, and whatever is ignored before it. */
 struct token graphql_take_token(struct slice *rest);
+
+/* Is it a block string that a lexer without those would take for strings with code between them? */
+bool graphql_token_may_split(struct slice text);
