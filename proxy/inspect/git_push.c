@@ -185,6 +185,11 @@ int push_parse(struct slice body, struct push *push)
     if (err == 0 && reader.line.data) {
         push->capabilities = reader.line;
         slice_cut(&push->capabilities, '\0', &reader.line);
+
+        /* git would end the last of them there, and so could find one that is not found here. */
+        if (has_nul(push->capabilities))
+            return refuse(&reader, "its capabilities have a NUL");
+
         err = slice_equal(reader.line, SLICE("push-cert")) ? read_certificate(&reader)
                                                            : read_commands(&reader);
     }

@@ -81,6 +81,8 @@ Test(git, a_push_that_could_hide_a_command_is_denied)
     EXPECT_PUSH("unreadable: in full", OLD " " NEW " HEAD", "=0000");
     EXPECT_PUSH("unreadable: pkt-lines", TO("agent/x"), "=0001", TO("main"), "=0000");
     EXPECT_PUSH("unreadable: pkt-lines", "=+00a", TO("main"));
+    EXPECT_PUSH("unreadable: capabilities", TO("release") "^ push-options^", "=0000", "ci.skip",
+                "=0000");
     EXPECT_PUSH("unreadable: ends within", TO("agent/x"));
     EXPECT_PUSH("unreadable: no commands", "=0000", TO("main"), "=0000");
     EXPECT_PUSH("unreadable: after its signature", CERTIFICATE, TO("agent/x") "\n", SIGNATURE,
