@@ -4,10 +4,12 @@
 #include <sys/param.h>
 
 #include "userspace/policy/schema_parts.h"
+#include "userspace/policy/term.h"
 
 #define BYTES_PER_STEP 16
 #define PATTERN_HEAP_KIBIBYTES 1024
 #define WHOLE_FROM 0x1p63L
+#define ROUNDED_FROM 0x1p53L
 
 /* Where a value is within the whole. */
 struct step {
@@ -77,21 +79,35 @@ static enum schema_fit check_type(const struct assertion *assertion, const json_
     return fit_of_wrong_type(value);
 }
 
+/* Some servers round a long integer to a double, and others keep every digit of a real. */
+static enum schema_fit compare_numbers(long double wanted, const json_t *value)
+{
+    long double given = operand_of(value).number;
+
+    if ((double)given != (double)wanted)
+        return SCHEMA_MISMATCH;
+
+    bool is_rounded = json_is_real(value) && (given >= ROUNDED_FROM || given <= -ROUNDED_FROM);
+    return given == wanted && !is_rounded ? SCHEMA_MATCH : SCHEMA_UNSURE;
+}
+
 static enum schema_fit check_enum(const struct assertion *assertion, const json_t *value)
 {
-    struct operand given = operand_of(value);
-    bool has_its_type = false;
+    enum value_type type = broad_type(operand_of(value).type);
+    enum schema_fit best = SCHEMA_MISMATCH;
 
-    for (size_t i = 0; i < assertion->count; i++) {
+    for (size_t i = 0; best != SCHEMA_MATCH && i < assertion->count; i++) {
         const struct operand *member = &assertion->operands[i];
+        enum schema_fit fit = SCHEMA_MISMATCH;
 
-        if (broad_type(member->type) != broad_type(given.type))
-            continue;
-        if (member->number == given.number && slice_equal(slice_of(member->text), text_of(value)))
-            return SCHEMA_MATCH;
-        has_its_type = true;
+        if (broad_type(member->type) == type)
+            fit = type == TYPE_STRING ? fit_if(slice_equal(slice_of(member->text), text_of(value)))
+                                      : compare_numbers(member->number, value);
+        else if (member->type != TYPE_NULL || assertion->count == 1)
+            fit = fit_of_wrong_type(value);
+        best = MAX(best, fit);
     }
-    return has_its_type ? SCHEMA_MISMATCH : fit_of_wrong_type(value);
+    return best;
 }
 
 static long double measure(const json_t *value)
@@ -151,37 +167,9 @@ static enum schema_fit check_pattern(struct check *check, const struct assertion
     return result >= 0 || result == PCRE2_ERROR_NOMATCH ? fit_if(result >= 0) : SCHEMA_UNSURE;
 }
 
-/* As Go folds a key: the long s and the Kelvin sign count as letters too. Others drop _ and -. */
-static char take_folded(const char **text)
-{
-    static const struct {
-        const char *spelling;
-        char letter;
-    } lookalikes[] = {{"\u017f", 's'}, {"\u212a", 'k'}};
-
-    *text += strspn(*text, "_-");
-    for (size_t i = 0; i < ARRAY_SIZE(lookalikes); i++) {
-        size_t size = strlen(lookalikes[i].spelling);
-
-        if (strncmp(*text, lookalikes[i].spelling, size) == 0) {
-            *text += size;
-            return lookalikes[i].letter;
-        }
-    }
-    return **text ? (char)ascii_lower(*(*text)++) : '\0';
-}
-
 static bool is_variant(const char *key, const char *name)
 {
-    if (strcmp(key, name) == 0)
-        return false;
-
-    for (char letter = take_folded(&key); letter == take_folded(&name);
-         letter = take_folded(&key)) {
-        if (letter == '\0')
-            return true;
-    }
-    return false;
+    return strcmp(key, name) != 0 && key_reads_as(slice_of(key), name);
 }
 
 static bool lists_name(const struct assertion *assertion, const char *name)
@@ -311,6 +299,10 @@ static enum schema_fit check_assertion(struct check *check, const struct schema 
                                        const struct step *at)
 {
     enum value_type subject = assertion->keyword->subject;
+
+    /* Whatever `type` lets a number be sent as a text, the server makes a number of it again. */
+    if (subject == TYPE_NUMBER && json_is_string(value))
+        return SCHEMA_UNSURE;
 
     /* JSON Schema passes it, which an author who left out `type` would hardly expect. */
     if (subject != TYPE_NULL && subject != broad_type(operand_of(value).type))

@@ -16,9 +16,6 @@ enum schema_fit {
     SCHEMA_MATCH,
 };
 
-/* The steps that all the checks of one request may take together. */
-#define SCHEMA_BUDGET 2000000
-
 /* It lives as long as the policy. */
 MUST_CHECK int read_schema(struct loader *loader, const json_t *node, const struct schema **out);
 

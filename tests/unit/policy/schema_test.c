@@ -1,4 +1,5 @@
 #include "tests/unit/policy/support.h"
+#include "userspace/policy/rule_list.h"
 #include "userspace/policy/schema.h"
 
 #define REFUND \
@@ -27,8 +28,8 @@ static enum schema_fit check(const char *text, const char *json, struct buffer *
     cr_assert_eq(try_schema(policy, schema_text(schema), &again, &diag), 0, "%s", diag.text);
     cr_assert_str_eq(schema_text(schema), schema_text(again));
 
-    enum schema_fit fit = schema_check(schema, value, &(long){SCHEMA_BUDGET}, why);
-    cr_assert_eq(schema_check(again, value, &(long){SCHEMA_BUDGET}, NULL), fit);
+    enum schema_fit fit = schema_check(schema, value, &(long){DEEDS_BUDGET}, why);
+    cr_assert_eq(schema_check(again, value, &(long){DEEDS_BUDGET}, NULL), fit);
     return fit;
 }
 
@@ -45,8 +46,10 @@ Test(schema, each_keyword_takes_what_it_should_and_no_more)
         {REFUND, "{\"amount\": -1e300}", "{}"},
         {"{type: [integer, null]}", "1e3", NULL},
         {"{type: [string, \"null\"], maxLength: 1}", "null", "\"ab\""},
-        {"{enum: [1, \"2\", true, null, a b]}", "\"a b\"", "\"1\""},
-        {"{enum: [1, \"2\"]}", "1.0", "2"},
+        {"{enum: [1, \"2\", true, null, a b]}", "\"a b\"", NULL},
+        {"{enum: [a, null]}", "null", "\"b\""},
+        {"{enum: [1, \"2\"]}", "1.0", "null"},
+        {"{const: 1234567890123456789}", "1234567890123456789", "1234567890123450000"},
         {"{const: \"\"}", "\"\"", "\"\\u0000\""},
         {"{const: false}", "false", "true"},
         {"{minimum: 0.1}", "0.1", "0.09"},
@@ -78,7 +81,13 @@ Test(schema, what_a_lenient_server_could_read_either_way_is_unsure)
                 WORDS("{\"amount\": \"5000\"}", "{\"amount\": [5000]}", "{\"Amount\": 5000}",
                       "{\"amount\": 5, \"AMOUNT\": 5000}", "{\"amount\": 5, \"a_mount\": 5000}"));
     assert_fits("{properties: {ask: {const: 1}}}", SCHEMA_UNSURE,
-                WORDS("{\"a\\u017f\\u212a\": 2}", "{\"ask\": \"1\"}"));
+                WORDS("{\"a\\u017f\\u212a\": 2}", "{\"ask\": \"1\"}", "{\"\\uff41sk\": 2}"));
+    assert_fits("{properties: {id: {const: 1}}}", SCHEMA_UNSURE, WORDS("{\"\\u0131d\": 2}"));
+    assert_fits("{enum: [0, root]}", SCHEMA_UNSURE, WORDS("\"0\""));
+    assert_fits("{const: 1234567890123456789}", SCHEMA_UNSURE,
+                WORDS("1234567890123456789.0", "1234567890123456790"));
+    assert_fits("{const: 1234567890123456768}", SCHEMA_UNSURE, WORDS("1234567890123456789.0"));
+    assert_fits("{type: [number, string], maximum: 50}", SCHEMA_UNSURE, WORDS("\"5000\""));
     assert_fits("{maximum: 50}", SCHEMA_UNSURE, WORDS("\"5000\"", "null"));
     assert_fits("{not: {type: number, minimum: 50}}", SCHEMA_UNSURE, WORDS("\"5000\""));
     assert_fits("{properties: {id: true, ID: true}}", SCHEMA_MATCH, WORDS("{\"ID\": 1}"));
