@@ -8,6 +8,9 @@
 
 _Static_assert(RECENT_DENIALS_MAX_JSON_SIZE <= RECORDER_MAX_DENIALS_SIZE, "the list fits");
 
+/* Of the events that begin once a strict node has stopped a sandbox, so many may use kept room. */
+#define MAX_LATECOMERS 32
+
 struct recorder {
     struct outlet *outlet;
     struct outlet_backlog backlog;
@@ -17,6 +20,8 @@ struct recorder {
     uint64_t lost;
     bool lost_uncounted;
     uint64_t first_loss_time;
+    uint64_t crowded_since; /* when it was found to have only the kept room, or 0 */
+    uint64_t latecomers;
     struct recent_denials denials;
 };
 
@@ -98,35 +103,51 @@ bool recorder_is_strict(const struct recorder *recorder)
     return recorder->outlet->refuses_unrecorded;
 }
 
+static enum outlet_room find_room(struct recorder *recorder)
+{
+    enum outlet_room room = outlet_room(recorder->outlet, &recorder->backlog);
+
+    if (room == OUTLET_FOR_ANY) {
+        recorder->crowded_since = 0;
+    } else if (recorder->crowded_since == 0) {
+        recorder->crowded_since = clock_now();
+        recorder->latecomers = 0;
+    }
+    return room;
+}
+
 const char *recorder_objection(struct recorder *recorder)
 {
     const struct outlet *outlet = recorder->outlet;
 
     if (!outlet->refuses_unrecorded)
         return NULL;
-    if (outlet_room(outlet, &recorder->backlog) != OUTLET_FOR_ANY)
+    if (find_room(recorder) != OUTLET_FOR_ANY)
         return "too many events wait for the exporter";
 
     enum record_trouble trouble = assurance_check(outlet->has_assurance ? outlet->assurance : -1);
     return trouble == TROUBLE_NONE ? NULL : record_trouble_phrase(trouble);
 }
 
-static bool may_use_kept_room(const struct event_facts *facts)
+/* A strict node keeps it for what is under way, whose events are dated by their beginning. */
+static bool may_use_kept_room(struct recorder *recorder, const struct event_facts *facts)
 {
+    if (recorder_is_strict(recorder))
+        return facts->time <= recorder->crowded_since || facts->kind == EVENT_SECRET_ECHOED ||
+               recorder->latecomers++ < MAX_LATECOMERS;
+
     return event_is_violation(facts) || facts->kind == EVENT_HTTP_INTENT || facts->exchange != 0 ||
            event_is_finding(facts) || facts->tier == TIER_REVIEW || facts->tier == TIER_APPROVE;
 }
 
 static bool deliver(struct recorder *recorder, const struct audit_event *event)
 {
-    enum outlet_room room = outlet_room(recorder->outlet, &recorder->backlog);
+    enum outlet_room room = find_room(recorder);
     struct audit_event stamped = *event;
 
-    /* A strict node lets nothing begin on the kept room, which is then for what is under way. */
     if (room == OUTLET_FOR_ANY)
         send_gap(recorder);
-    else if (room == OUTLET_FULL ||
-             !(recorder_is_strict(recorder) || may_use_kept_room(&event->facts)))
+    else if (room == OUTLET_FULL || !may_use_kept_room(recorder, &event->facts))
         return false;
 
     stamped.text[EVENT_POLICY] = recorder->policy_hash;

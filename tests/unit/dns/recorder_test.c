@@ -71,6 +71,27 @@ Test(recorder, a_strict_node_lets_nothing_begin_on_a_full_channel_and_loses_noth
     cr_assert_null(recorder_objection(recorder));
 }
 
+Test(recorder, on_a_strict_node_no_later_flood_crowds_out_what_is_under_way)
+{
+    const enum reason floods[] = {REASON_RECORD_UNAVAILABLE, REASON_HOST_NOT_ALLOWED,
+                                  REASON_ALLOWED};
+    const int capacity = 1024 * 1024;
+
+    if (setsockopt(channel[0], SOL_SOCKET, SO_SNDBUFFORCE, &capacity, sizeof(capacity)) < 0)
+        cr_assert_eq(setsockopt(channel[0], SOL_SOCKET, SO_SNDBUF, &capacity, sizeof(capacity)), 0);
+    outlet.refuses_unrecorded = true;
+
+    for (size_t i = 0; i < ARRAY_SIZE(floods); i++) {
+        struct audit_event under_way = event_of(EVENT_CONNECT, REASON_ALLOWED, SLICE(""));
+
+        while (send_one(EVENT_HTTP, floods[i]))
+            continue;
+        cr_assert(recorder_send(recorder, &under_way));
+        while (recv(channel[1], &(char){0}, 1, MSG_DONTWAIT) > 0)
+            continue;
+    }
+}
+
 /* Empties the channel, and adds up its gaps. */
 static uint64_t take_losses(void)
 {
