@@ -244,6 +244,17 @@ static bool meet_budget(struct exchange *exchange, bool spends)
     return false;
 }
 
+/* One that is with the desk already keeps its place: the record may be back before the decision. */
+static bool meet_record(struct exchange *exchange)
+{
+    const char *objection =
+        exchange->hold ? NULL : recorder_objection(exchange->visit->tenant->recorder);
+
+    if (objection)
+        ruling_deny(&exchange->ruling, REASON_RECORD_UNAVAILABLE, objection);
+    return !objection;
+}
+
 static bool pass_checks(struct exchange *exchange)
 {
     const struct ruling *ruling = &exchange->ruling;
@@ -256,7 +267,7 @@ static bool pass_checks(struct exchange *exchange)
         return true;
 
     /* Nobody is asked about what could not go, and what waits for a person uses nothing up. */
-    if (!meet_budget(exchange, ruling->tier != TIER_APPROVE))
+    if (!meet_record(exchange) || !meet_budget(exchange, ruling->tier != TIER_APPROVE))
         return true;
     if (!consult_desk(exchange))
         return false;

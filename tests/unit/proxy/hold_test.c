@@ -3,6 +3,7 @@
 #include "proxy/hold/hold.h"
 #include "tests/unit/proxy/clerk.h"
 #include "tests/unit/proxy/h2_end.h"
+#include "userspace/ipc/settings.h"
 
 #define ENTRY(host, more) "{host: " host ", ports: [8080], addresses: [198.51.100.0/24], " more "},"
 #define PLAIN(rules) ENTRY(PLAIN_HOST, "protocol: http, http: [" rules "]")
@@ -368,6 +369,22 @@ Test(hold, does_not_send_what_it_cannot_record)
     clerk_answer(held.filed, ANSWER_APPROVED);
     end_expect_refusal(held.client, REASON_RECORD_UNAVAILABLE);
     clerk_expect(held.filed, MESSAGE_PETITION_RETURN);
+}
+
+Test(hold, asks_nobody_while_the_node_refuses_unrecorded_egress)
+{
+    struct settings settings = SETTINGS_DEFAULT;
+    struct end *client = stage_connect(1);
+
+    settings.refuses_unrecorded = true;
+    struct message call = {MESSAGE_PROXY_SETTINGS, .parts = {SLICE_OF_OBJECT(settings)}};
+    cr_assert_eq(stage_call(&call), 0);
+
+    end_send(client, PAYMENT POST("/note") SIZED(0));
+    end_expect_refusal(client, REASON_RECORD_UNAVAILABLE);
+    end_expect_refusal(client, REASON_RECORD_UNAVAILABLE);
+    clerk_assert_nothing_asked();
+    stage_assert_nothing_dialled();
 }
 
 Test(hold, lets_another_sandbox_ask_past_a_crowd)
