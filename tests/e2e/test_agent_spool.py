@@ -5,10 +5,12 @@ import os
 import shutil
 import signal
 import socket
+from contextlib import closing
 
 import pytest
 
 from tests.lab import DENIED, ocsf, wait_until
+from tests.lab.agent import Agent
 from tests.lab.audit import Events
 from tests.lab.waiting import TIMEOUT
 
@@ -34,6 +36,13 @@ def kept_files(agent):
     return sorted(found, key=lambda path: -int(path.suffix[1:]))
 
 
+def stop_unchecked(agent):
+    """A file that has been rotated is no whole record."""
+    agent.process.signal(signal.SIGTERM)
+    running, agent.running = agent.process, None
+    running.wait().ok()
+
+
 def test_the_audit_file_rotates_through_kills_with_nothing_lost_or_repeated(lab):
     agent = lab.agent(config={"audit": {"max_size": "64Ki", "keep": 1000}})
     guest = lab.guest(cgroup=True).attach("version: 1")
@@ -55,9 +64,7 @@ def test_the_audit_file_rotates_through_kills_with_nothing_lost_or_repeated(lab)
     writer.wait()
     agent.detach(guest.name)
     stored = agent.api.events(sandbox=guest.name)
-    agent.process.signal(signal.SIGTERM)
-    running, agent.running = agent.process, None
-    running.wait().ok()
+    stop_unchecked(agent)
 
     kept = kept_files(agent)
     whole = b"".join(path.read_bytes() for path in (*kept, agent.audit_path))
@@ -76,6 +83,33 @@ def test_the_audit_file_rotates_through_kills_with_nothing_lost_or_repeated(lab)
     wait_until(lambda: "agent.start" in lab.node.shell(f"cat {agent.audit_path} || true"), "a file")
     assert [path.read_bytes() for path in kept_files(agent)] == [newest, b"\n" * MAX_SIZE]
     agent.wait_event("finding.gap", unmapped__cause="spool_lost", unmapped__reused_from__audit=1)
+
+
+def test_a_run_outlasts_a_rotation_and_reads_none_of_the_files(lab):
+    logs = lab.folder / "logs"
+    lab.write(logs / "other.log", "other\n")
+    agent = Agent(lab, lab.state, {}, lab.binary)
+    agent.audit_path = logs / "node" / "audit.jsonl"
+    lab.write(logs / "node" / "audit.jsonl.1", "rotated\n", 0o600)
+    agent.configure({"audit": {"max_size": "64Ki"}})
+    lab.enter_context(closing(agent)).start()
+
+    pry = f"cat {logs}/other.log {logs}/node/* 2> /dev/null; echo done"
+    script = f"for n in $(seq 200); do : > $n; done; read go; {pry}"
+    running = lab.start(script, "--read", logs)
+    wait_until(lambda: len(kept_files(agent)) > 1, "a rotation")
+    assert running.wait("\n").ok().stdout == "other\ndone\n"
+
+    (logs / "node" / "inner").mkdir()
+    for flags in (
+        ("--read", logs / "node"),
+        ("--read", logs, "--write", logs / "node" / "inner"),
+        ("--read", logs, "--audit", logs / "node" / "run.jsonl"),
+    ):
+        refused = lab.run("true", *flags, audit=False)
+        assert refused.status == 125 and "rotates its audit file in" in refused.stderr
+    lab.run("true", "--write", logs / "node" / "inner").ok()
+    stop_unchecked(agent)
 
 
 def test_a_node_refuses_egress_while_it_cannot_keep_the_record_and_then_resumes(lab):

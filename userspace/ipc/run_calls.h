@@ -34,6 +34,9 @@ enum run_call {
 /* The mark of the audit file in that list: hidden as a secret is, but the agent never reads it. */
 #define RUN_FILE_RECORD 'r'
 
+/* Its mark if the agent rotates it. A run that knows only the first treats the two alike. */
+#define RUN_FILE_ROTATED_RECORD 'R'
+
 enum run_part {
     RUN_PART_PROTOCOL,
     RUN_PART_UID,

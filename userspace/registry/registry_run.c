@@ -105,12 +105,13 @@ static int end(struct registry *registry, struct resident *resident, const struc
 static int list_files(const struct registry *registry, struct buffer *out, struct diag *diag)
 {
     int audit = registry->node.audit;
+    char mark = registry->node.audit_size > 0 ? RUN_FILE_ROTATED_RECORD : RUN_FILE_RECORD;
     struct stat status;
 
     bool is_file = audit >= 0 && fstat(audit, &status) == 0 && S_ISREG(status.st_mode);
     AUTO_FREE char *path = is_file ? realpath(fd_path(audit).text, NULL) : NULL;
     if (path)
-        buffer_format(out, "%c%s%c", RUN_FILE_RECORD, path, '\0');
+        buffer_format(out, "%c%s%c", mark, path, '\0');
 
     config_list_files(registry->config, out);
     return out->failed ? diag_error(diag, -E2BIG, "the agent cannot list its files") : 0;

@@ -93,6 +93,17 @@ bool guard_is_shown(const struct view *view, const char *path)
     return false;
 }
 
+bool guard_is_granted(const struct view *view, const char *path)
+{
+    struct path target;
+
+    for (size_t i = 0; i < view->count; i++) {
+        if (view->mounts[i].granted && shown_at(view, &view->mounts[i], path, &target))
+            return true;
+    }
+    return false;
+}
+
 bool guard_is_open(const struct view *view, const char *path)
 {
     struct path target;

@@ -15,5 +15,8 @@ MUST_CHECK int guard_freeze(struct view *view, const char *path, const char *pur
 
 bool guard_is_shown(const struct view *view, const char *path);
 
+/* Is it shown as the caller's own? The command may then read even what only root can. */
+bool guard_is_granted(const struct view *view, const char *path);
+
 /* Could the sandbox change or replace what is at this path on the host? */
 bool guard_is_open(const struct view *view, const char *path);

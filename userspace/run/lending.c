@@ -201,11 +201,41 @@ static int refuse_replaceable(struct survey *survey, const char *text)
                      text);
 }
 
+/* A guard covers one file, and each rotation makes another. */
+static int hide_rotation_folder(struct survey *survey, const char *file)
+{
+    struct view *view = &survey->plan->view;
+    struct path folder;
+
+    int err = path_format(&folder, "%s", file);
+    if (err < 0)
+        return survey_changed(survey, err, file);
+
+    path_up(&folder);
+    if (!guard_is_granted(view, folder.text))
+        return 0;
+
+    for (const struct view_mount *mount = view->mounts; mount < view->mounts + view->count;
+         mount++) {
+        if ((mount_shows_host(mount) || mount->guards) && path_below(mount->source, folder.text))
+            return diag_fail(survey->diag, -EINVAL,
+                             "the agent rotates its audit file in %s, which cannot be hidden while "
+                             "the run uses %s; grant narrower paths, or give the audit file a "
+                             "folder of its own",
+                             folder.text, mount->source);
+    }
+    return survey_changed(survey, guard_hide(view, folder.text, true, "the agent's audit files"),
+                          folder.text);
+}
+
 static int hide_nodes_file(struct survey *survey, char mark, const char *path)
 {
-    int err =
-        survey->plan->uses_agent && mark == FILE_SECRET ? refuse_replaceable(survey, path) : 0;
+    int err = 0;
 
+    if (mark == RUN_FILE_ROTATED_RECORD)
+        err = hide_rotation_folder(survey, path);
+    else if (survey->plan->uses_agent && mark == FILE_SECRET)
+        err = refuse_replaceable(survey, path);
     return err ?: hide_nodes_secret(survey, &(struct local_secret){SOURCE_FILE, path});
 }
 
