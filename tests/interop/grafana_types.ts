@@ -7,11 +7,7 @@ import type * as table from "@grafana/schema/dist/esm/raw/composable/table/panel
 import type * as timeseries from "@grafana/schema/dist/esm/raw/composable/timeseries/panelcfg/x/TimeSeriesPanelCfg_types.gen";
 
 // JSON holds an enum's value, not its member.
-type Plain<T> = T extends string
-  ? `${T}`
-  : T extends object
-    ? { [K in keyof T]: Plain<T[K]> }
-    : T;
+type Plain<T> = T extends string ? `${T}` : T extends object ? { [K in keyof T]: Plain<T[K]> } : T;
 
 // Grafana fills in the options that a panel leaves out.
 type Panel<Type, Options, Custom> = Omit<schema.Panel, "type" | "options" | "fieldConfig"> & {
@@ -22,7 +18,7 @@ type Panel<Type, Options, Custom> = Omit<schema.Panel, "type" | "options" | "fie
   };
 };
 
-type Dashboard = Plain<
+export type Dashboard = Plain<
   Omit<schema.Dashboard, "panels"> & {
     panels: Array<
       | schema.RowPanel
