@@ -26,9 +26,19 @@ const SCALARS = [
   '""',
   '"} # \\" \\\\"',
   '"\\u007d\\u{1F600}é"',
-  '""" " }\n\\""" """',
+  '""" }\n\\ # """',
 ];
-const DAMAGE = [...'{}()[]"\\#:$@.,!=\n\r0e-a', '"""', "...", "\u2028", "\0", " on ", " secret "];
+const QUOTING = '""" " }\n"" """'; // It is refused as an item of a list.
+const DAMAGE = [
+  ...'{}()[]"\\#:$@.,!=\n\r0e-a',
+  '"""',
+  '\\"""',
+  "...",
+  "\u2028",
+  "\0",
+  " on ",
+  " secret ",
+];
 
 /** @param {number} depth @returns {string} */
 function value(depth) {
@@ -44,7 +54,7 @@ function value(depth) {
   ])();
 }
 
-const parameters = () => `(${some(() => `${name()}:${value(1)}`)})`;
+const parameters = () => `(${some(() => `${name()}:${below(9) ? value(1) : QUOTING}`)})`;
 const directive = () => ` @${name()}${maybe(parameters)}`;
 
 /** @param {number} depth @param {string[]} fragments @returns {string} */
