@@ -20,6 +20,9 @@ POLICY = """
 """
 SCRIPT = "curl -sS -d a https://api.test/note; curl -sS -d b https://api.test/pay"
 
+# LeakSanitizer cannot work where /proc is another process namespace's.
+NO_LEAK_CHECK = {"ASAN_OPTIONS": "detect_leaks=0"}
+
 
 def printed_command(reader):
     for line in reader:
@@ -44,6 +47,10 @@ def test_a_run_on_its_own_prints_the_command_and_lists_what_nobody_reviewed(lab,
         (door,) = (lab.state / "desks").iterdir()
         assert "POST" in lab.keyweir("approvals").ok().stdout
         assert "no run in" in lab.keyweir("deny", "0" * 26).stderr
+        for apart in (["--pid", "--fork"], ["--user", "--map-root-user"]):
+            contained = lab.spawn(["unshare", *apart, *words], env=NO_LEAK_CHECK).wait()
+            assert "no agent is listening" in contained.stderr and len(api.requests) == 1
+
         lab.spawn(words, env={"KEYWEIR_STATE_DIR": ""}).wait().ok()
         result = run.wait().ok()
 

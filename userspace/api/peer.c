@@ -1,69 +1,24 @@
 #include "userspace/api/peer.h"
 
-#include <poll.h>
-#include <stdio.h>
-#include <sys/syscall.h>
-
-#include "userspace/base/file.h"
-
-#ifndef SO_PEERPIDFD
-#define SO_PEERPIDFD 77
-#endif
-
-#define UNSEEN "the agent cannot see the calling process, so cannot tell it from a sandbox's"
-
-static int open_process(int fd, pid_t pid)
-{
-    int process = -1;
-    socklen_t size = sizeof(process);
-
-    if (getsockopt(fd, SOL_SOCKET, SO_PEERPIDFD, &process, &size) == 0)
-        return process;
-
-    /* Before Linux 6.5 there is only the number. */
-    return errno == ENOPROTOOPT ? (int)syscall(SYS_pidfd_open, pid, 0) : -1;
-}
-
-static bool shares_namespace(pid_t pid, const char *kind)
-{
-    char path[sizeof("/proc/2147483647/ns/user")];
-    struct stat ours;
-    struct stat theirs;
-
-    /* A kernel that is built without this kind has only the one. */
-    snprintf(path, sizeof(path), "/proc/self/ns/%s", kind);
-    if (stat(path, &ours) < 0)
-        return errno == ENOENT && access("/proc/self/ns", F_OK) == 0;
-
-    snprintf(path, sizeof(path), "/proc/%d/ns/%s", pid, kind);
-    return stat(path, &theirs) == 0 && file_is_same(&ours, &theirs);
-}
+#include "userspace/base/unix_peer.h"
 
 static const char *identify_process(struct registry *registry, int fd, struct api_peer *peer)
 {
-    struct ucred credentials;
-    socklen_t size = sizeof(credentials);
+    struct unix_peer caller;
 
-    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &credentials, &size) < 0 || credentials.pid <= 0)
-        return UNSEEN;
+    AUTO_FD int process = unix_peer_open(fd, &caller);
+    bool is_held = process >= 0 && registry_holds_process(registry, caller.pid);
 
-    peer->uid = credentials.uid;
-    peer->pid = credentials.pid;
-    AUTO_FD int process = open_process(fd, credentials.pid);
-    bool is_held = registry_holds_process(registry, credentials.pid);
-    bool shares_users = shares_namespace(credentials.pid, "user");
-    bool shares_processes = shares_namespace(credentials.pid, "pid");
-
-    /* If it is still alive, then what was read under its number was about it. */
-    if (process < 0 || poll(&(struct pollfd){.fd = process, .events = POLLIN}, 1, 0) != 0)
-        return UNSEEN;
+    peer->uid = caller.uid;
+    peer->pid = caller.pid;
+    if (!unix_peer_is_alive(process))
+        return "the agent cannot see the calling process, so cannot tell it from a sandbox's";
     if (is_held)
         return "the calling process is in a sandbox";
-    if (!shares_users)
+    if (!caller.shares_users)
         return "the calling process is in another user namespace, as a sandbox's may be";
 
-    /* A container's user 0 is not the node's root, even if nobody has named its cgroup. */
-    peer->is_root = credentials.uid == 0 && shares_processes;
+    peer->is_root = caller.is_root;
     return NULL;
 }
 

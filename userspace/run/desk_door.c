@@ -7,6 +7,7 @@
 
 #include "userspace/base/file.h"
 #include "userspace/base/json.h"
+#include "userspace/base/unix_peer.h"
 #include "userspace/base/unix_socket.h"
 #include "userspace/ipc/desk_calls.h"
 
@@ -187,10 +188,10 @@ static void admit(struct desk_door *door)
 {
     AUTO_FD int fd = accept4(door->listener, NULL, NULL, SOCK_CLOEXEC);
     size_t seat = door->next_seat;
-    struct ucred peer;
-    socklen_t size = sizeof(peer);
+    struct unix_peer peer;
 
-    if (fd < 0 || getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0 || peer.uid != 0)
+    AUTO_FD int process = unix_peer_open(fd, &peer);
+    if (!peer.is_root || !unix_peer_is_alive(process))
         return;
 
     door->next_seat = (seat + 1) % MAX_CALLERS;
