@@ -21,6 +21,8 @@
 
 struct post {
     char key[POST_KEY_SIZE]; /* WEBHOOK/APPROVAL_EVENT: after the slash, its `webhook-id` */
+    char sandbox[SANDBOX_UID_SIZE + 1]; /* empty if an earlier agent queued it */
+    uint64_t round; /* the queue is in this order, and a sandbox has one post in each */
     unsigned attempts;
     int64_t attempt; /* the number of the one that is under way, or 0 */
     uint64_t due;    /* by clock_now(): to be sent or, while under way, to be answered */
@@ -77,14 +79,41 @@ static struct mailbox *open_mailbox(struct herald *herald, struct slice name)
     return mailbox;
 }
 
-static bool add_post(struct mailbox *mailbox, const char *key)
+/* It takes no more than it leaves free, as in the desk's queues. */
+static bool has_room(const struct mailbox *mailbox, const char *sandbox)
+{
+    size_t own = 0;
+
+    for (const struct post *post = mailbox->posts; post; post = post->next)
+        own += strcmp(post->sandbox, sandbox) == 0;
+    return own + mailbox->count < HERALD_MAX_QUEUED;
+}
+
+/* Sandboxes take turns: it goes a round after its sandbox's last, or else in the first. */
+static void insert_post(struct mailbox *mailbox, struct post *post)
+{
+    struct post *first = mailbox->posts;
+    struct post *own = first ? first->prev : NULL;
+
+    while (own && strcmp(own->sandbox, post->sandbox) != 0)
+        own = own == first ? NULL : own->prev;
+
+    struct post *before = own ?: first;
+    post->round = before ? before->round + (own != NULL) : 0;
+    while (before && before->next && before->next->round <= post->round)
+        before = before->next;
+    DL_APPEND_ELEM(mailbox->posts, before, post);
+}
+
+static bool add_post(struct mailbox *mailbox, const char *key, const char *sandbox)
 {
     struct post *post = calloc(1, sizeof(*post));
     if (!post)
         return false;
 
     snprintf(post->key, sizeof(post->key), "%s", key);
-    DL_APPEND(mailbox->posts, post);
+    snprintf(post->sandbox, sizeof(post->sandbox), "%s", sandbox);
+    insert_post(mailbox, post);
     mailbox->count++;
     return true;
 }
@@ -99,8 +128,9 @@ static int load_post(void *context, const char *key, struct slice value, struct 
         return 0;
 
     struct mailbox *mailbox = open_mailbox(context, name);
-    return mailbox && add_post(mailbox, key) ? 0
-                                             : diag_error(diag, -ENOMEM, "cannot queue a webhook");
+    return mailbox && add_post(mailbox, key, "")
+               ? 0
+               : diag_error(diag, -ENOMEM, "cannot queue a webhook");
 }
 
 int herald_load(struct herald *herald, struct diag *diag)
@@ -265,11 +295,13 @@ bool herald_wants(const struct herald *herald, enum minute_kind kind)
 static void queue(struct herald *herald, struct mailbox *mailbox, const struct webhook *webhook,
                   const struct tidings *tidings)
 {
+    const char *sandbox = json_get_text(json_object_get(tidings->approval, "sandbox"), "id");
     char key[POST_KEY_SIZE];
     struct diag unused;
 
-    if (mailbox->count >= HERALD_MAX_QUEUED) {
-        report_loss(herald, mailbox, tidings->approval_id, "its queue is full");
+    if (!has_room(mailbox, sandbox)) {
+        report_loss(herald, mailbox, tidings->approval_id,
+                    "this sandbox has its share of the queue");
         return;
     }
 
@@ -280,7 +312,7 @@ static void queue(struct herald *herald, struct mailbox *mailbox, const struct w
 
     AUTO_FREE char *body = tidings_render(tidings, webhook->format, clock_wall_milliseconds());
     if (!body || shelf_put(herald->shelf, DRAWER_POSTS, key, slice_of(body), &unused) < 0 ||
-        !add_post(mailbox, key))
+        !add_post(mailbox, key, sandbox))
         report_loss(herald, mailbox, tidings->approval_id, "it could not be stored");
     else if (mailbox->under_way < HERALD_MAX_UNDER_WAY)
         send_from(herald, mailbox, webhook);
