@@ -135,20 +135,22 @@ json_t *desk_describe(struct desk *desk, const struct approval *approval)
     return json_object_update(shown, decision) < 0 ? NULL : MOVE(shown);
 }
 
+/* A sandbox can make its processes and details large, so a list has neither. */
 static json_t *describe_for(struct desk *desk, const struct author *caller,
-                            const struct approval *approval, bool with_details)
+                            const struct approval *approval, bool is_alone)
 {
     json_auto_t *shown = desk_describe(desk, approval);
     struct diag why_not;
 
     bool may_decide = desk_permits(desk, caller, approval, &why_not) == 0;
-    int failed =
-        json_object_set_new(shown, "processes", read_drawer(desk, DRAWER_PROCESSES, approval)) |
-        json_object_set_new(shown, "may_decide", json_boolean(may_decide));
+    int failed = json_object_set_new(shown, "may_decide", json_boolean(may_decide));
 
+    if (is_alone)
+        failed |=
+            json_object_set_new(shown, "processes", read_drawer(desk, DRAWER_PROCESSES, approval));
     if (!may_decide)
         failed |= json_object_set_new(shown, "why_not", json_shown(why_not.text));
-    else if (with_details)
+    else if (is_alone)
         failed |=
             json_object_set_new(shown, "details", read_drawer(desk, DRAWER_DETAILS, approval));
     return failed ? NULL : MOVE(shown);

@@ -180,9 +180,11 @@ static int save(struct desk *desk, struct approval *approval, const struct stand
 void desk_set_processes(struct desk *desk, struct approval *approval, struct slice processes)
 {
     const struct load *own = &approval->docket->loads[approval->is_review];
+    const struct load *all = &desk->loads[approval->is_review];
     struct diag unused;
 
     if (own->bytes + processes.size > DESK_MAX_SANDBOX_BYTES ||
+        !is_within_share(own->bytes, all->bytes, processes.size, DESK_MAX_NODE_BYTES) ||
         shelf_put(&desk->shelf, DRAWER_PROCESSES, approval->id, processes, &unused) < 0)
         return;
 

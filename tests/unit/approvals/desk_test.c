@@ -3,6 +3,8 @@
 #include <sys/socket.h>
 
 #include "tests/unit/approvals/office.h"
+#include "userspace/base/json.h"
+#include "userspace/ipc/minute.h"
 #include "userspace/ipc/tally.h"
 
 #define DEFAULTS "version: 1"
@@ -200,6 +202,32 @@ Test(desk, no_sandbox_fills_the_nodes_queue_or_pushes_out_anothers_history)
     }
     cr_assert_eq(office_count("decided"), 4);
     cr_assert_str_eq(office_read(kept.id, "state"), "approved");
+}
+
+Test(desk, a_sandbox_cannot_swell_the_list_with_its_command_lines)
+{
+    static char texts[ANCESTRY_MAX_TEXTS_SIZE];
+    struct actor actor = {.key.pid = 7};
+    json_t *list = NULL;
+    struct diag diag;
+
+    office_open(DEFAULTS);
+    struct petition_answer asked = office_ask(0, PAY, 0);
+    struct message ancestry = {
+        MESSAGE_ANCESTRY,
+        .parts = {slice_of(asked.id), SLICE_OF_OBJECT(actor), SLICE_OF_OBJECT(texts)}};
+
+    memset(texts, '\1', sizeof(texts));
+    cr_assert_eq(message_send(office.node.minutes.theirs, &ancestry, 0), 0);
+    office_work();
+
+    json_auto_t *shown = NULL;
+    cr_assert_eq(desk_show(office.desk, &office_root, asked.id, &shown, &diag), 0);
+    cr_assert_eq(json_array_size(json_object_get(shown, "processes")), 1);
+
+    cr_assert_eq(desk_list(office.desk, &office_root, &(struct desk_query){0}, &list, &diag), 0);
+    AUTO_FREE char *text = json_text_new(list);
+    cr_assert_lt(strlen(text), 1024, "%zu bytes", strlen(text));
 }
 
 Test(desk, what_cannot_be_stored_does_not_pass)
