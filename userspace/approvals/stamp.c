@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "userspace/base/table.h"
+#include "userspace/policy/mirror.h"
 #include "userspace/policy/rule_walk.h"
 
 static uint64_t stamp_of(const struct egress_entry *entry, const struct rule *rule)
@@ -15,6 +16,8 @@ static uint64_t stamp_of(const struct egress_entry *entry, const struct rule *ru
 
     for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
         key[0] = table_hash_with(key, parts[i] ?: "", slice_of(parts[i]).size);
+    if (entry->mirror)
+        key[0] = table_hash_with(key, entry->mirror->url, slice_of(entry->mirror->url).size);
     return key[0];
 }
 

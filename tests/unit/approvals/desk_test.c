@@ -114,6 +114,24 @@ Test(desk, an_update_cancels_only_what_rests_on_a_rule_that_it_changes)
     cr_assert_str_eq(office_read(drop.id, "state"), "pending");
 }
 
+#define MIRRORED(host) \
+    "{version: 1, egress: [{host: api.test, mirror: 'https://" host "', " \
+    "http: [{approve: POST /pay}, {approve: POST /drop}]}]}"
+
+Test(desk, nothing_that_was_decided_follows_a_host_to_another_mirror)
+{
+    office_open(DEFAULTS);
+    office_set_policy(0, MIRRORED("one.test"));
+    struct petition_answer granted = pass_one(PAY, "{\"for\": \"1h\"}");
+    struct petition_answer asked = office_ask(0, DROP, 1);
+
+    office_withdraw(asked.ticket);
+    office_set_policy(0, MIRRORED("two.test"));
+    cr_expect_str_eq(office_read(granted.id, "grant.state"), "revoked");
+    cr_expect_str_eq(office_read(asked.id, "state"), "cancelled");
+    cr_expect_eq(office_ask(0, PAY, 2).kind, ANSWER_PENDING);
+}
+
 Test(desk, a_grant_counts_each_operation_and_covers_no_other_rule_or_sandbox)
 {
     office_open(DEFAULTS);
