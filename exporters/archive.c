@@ -135,7 +135,10 @@ bool archive_step(struct archive *archive)
 
 bool archive_idle(struct archive *archive)
 {
-    return archive->is_ready && archive->ledger->error == 0 && upkeep_pack(&archive->upkeep);
+    /* A spool that is held at its bound has kept room for this, and gains more by it. */
+    bool has_room = archive->ledger->error == 0 || archive->ledger->spool.is_held;
+
+    return archive->is_ready && has_room && upkeep_pack(&archive->upkeep);
 }
 
 size_t archive_list_fds(const struct archive *archive, struct pollfd fds[ARCHIVE_MAX_FDS])

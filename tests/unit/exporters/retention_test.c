@@ -108,6 +108,24 @@ Test(export_retention, a_node_that_refuses_drops_nothing_that_a_sink_needs_and_r
     cr_assert_eq(json_array_size(desk_events("http.request")) + lost, sent + 20 + 3 * FLOOD);
 }
 
+Test(export_retention,
+     a_spool_that_a_flood_has_filled_is_packed_and_egress_resumes_without_the_sink)
+{
+    resume_with_a_shipper(true);
+    cabinet_send_requests(DESK_SANDBOX, FLOOD);
+    exporter_tick(desk.exporter);
+    cr_assert_eq(find_trouble(), TROUBLE_SPOOL_FULL);
+    cr_assert_eq(desk.exporter->archive->ledger->error, -EDQUOT);
+
+    for (int i = 0; i < 3; i++) {
+        cabinet_pack();
+        exporter_tick(desk.exporter);
+    }
+    cr_assert_eq(find_trouble(), TROUBLE_NONE);
+    cr_assert_eq(spool_start(cabinet_spool()), 0);
+    cr_assert_eq(json_array_size(desk_events("http.request")), FLOOD);
+}
+
 Test(export_retention, a_spool_that_cannot_be_written_ends_the_assurance_until_it_can)
 {
     resume_with_a_shipper(true);
