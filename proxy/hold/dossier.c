@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <sys/param.h>
 
 #include "proxy/hold/fingerprint.h"
 #include "proxy/hold/veil.h"
@@ -71,31 +72,48 @@ static void file(struct dossier *dossier, enum petition_text text, const struct 
                       place);
 }
 
-static void add_url(struct veil *veil, const struct submission *submission, struct slice target)
+static void add_origin(struct veil *veil, const struct submission *submission)
 {
     veil_say(veil, slice_of(protocol_scheme(submission->destination->protocol)));
     veil_say(veil, SLICE("://"));
     veil_say(veil, submission->authority);
-    veil_add(veil, target, REDACT_URL);
 }
 
+/* It leaves `spare` bytes for what follows, and marks the place where it stops short. */
+static void add_briefly(struct veil *veil, struct slice text, enum redact_syntax syntax,
+                        size_t spare)
+{
+    const struct slice mark = SLICE("…");
+    size_t limit = veil->text.limit;
+
+    veil->text.limit -= MIN(spare + mark.size, limit - veil->text.size);
+    veil_add(veil, text, syntax);
+    veil->text.limit = limit;
+    if (veil->cut > 0) {
+        veil->cut = 0;
+        veil_say(veil, mark);
+    }
+}
+
+/* Lists and webhooks show nothing else, so no length of the sandbox's may cost it the host. */
 static void write_summary(struct dossier *dossier, const struct submission *submission)
 {
     const struct judged_deed *deed = outcome_deciding_deed(submission->inspection);
     struct veil veil = begin(submission, PETITION_SUMMARY);
+    char others[sizeof(" and 18446744073709551615 more")];
+    size_t spare = sizeof(others) + sizeof(" on ") + submission->authority.size;
 
     if (deed) {
-        char others[sizeof(" and 18446744073709551615 more")];
-
         snprintf(others, sizeof(others), " and %zu more", submission->inspection->deed_count - 1);
-        veil_add(&veil, slice_of(deed->text), REDACT_TEXT);
+        add_briefly(&veil, slice_of(deed->text), REDACT_TEXT, spare);
         veil_say(&veil, slice_of(submission->inspection->deed_count > 1 ? others : ""));
         veil_say(&veil, SLICE(" on "));
         veil_say(&veil, submission->authority);
     } else {
-        veil_add(&veil, outcome_method(submission->head), REDACT_TEXT);
+        add_briefly(&veil, outcome_method(submission->head), REDACT_TEXT, spare);
         veil_say(&veil, SLICE(" "));
-        add_url(&veil, submission, http_target_path(submission->head->target));
+        add_origin(&veil, submission);
+        add_briefly(&veil, http_target_path(submission->head->target), REDACT_URL, 0);
     }
     file(dossier, PETITION_SUMMARY, &veil, NULL);
 }
@@ -107,7 +125,8 @@ static void write_request_line(struct dossier *dossier, const struct submission 
 
     veil_add(&method, outcome_method(submission->head), REDACT_TEXT);
     file(dossier, PETITION_METHOD, &method, "method");
-    add_url(&url, submission, submission->head->target);
+    add_origin(&url, submission);
+    veil_add(&url, submission->head->target, REDACT_URL);
     file(dossier, PETITION_URL, &url, "URL");
 }
 
