@@ -1,5 +1,7 @@
 """The web console, in Chromium, against an agent that holds real requests."""
 
+import json
+
 import pytest
 
 from tests.lab import ALLOWED, wait_until
@@ -226,6 +228,31 @@ def test_the_question_repeats_what_the_approver_could_not_see(office):
     assert "as you saw it" in question(whole)
     asked = question(veiled)
     assert "could be anything" in asked and "as you saw it" not in asked
+
+
+def test_no_length_pushes_the_host_or_the_body_out_of_sight(office):
+    office.guest.update("{version: 1, egress: [{host: api.test, mcp: [approve: resource *]}]}")
+    params = {"uri": "docs://readme on docs.test" + "." * 600}
+    call = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "resources/read", "params": params})
+    command = ["curl", "--json", call, "https://api.test/mcp"]
+    for _ in range(12):
+        command = ["sh", "-c", 'shift; "$@"; exit', "sh", "x" * 900, *command]
+    office.guest.start(command)
+    (approval,) = wait_until(
+        lambda: [each for each in office.agent.approvals() if len(each["processes"]) > 12],
+        "the approval, with its processes",
+    )
+    console = office.sign_in("approve")
+    console.show(approval["id"])
+
+    # The process that asked is the last, and the next part follows it closely.
+    chain, asker, following = console.evaluate(
+        """[".part:has(.chain)", ".chain li:last-child", ".part:has(.chain) + .part"].map(
+            each => document.querySelector(each).getBoundingClientRect().toJSON())"""
+    )
+    assert chain["height"] < 300 and chain["top"] < asker["bottom"] < following["top"]
+    console.click("button.approve")
+    assert console.wait_for("dialog pre").endswith("...… on api.test")
 
 
 def test_sandboxes_their_stories_and_live_events(office):

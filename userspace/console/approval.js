@@ -105,11 +105,12 @@ function processChain({ processes }) {
     .map(({ name, path, cmd_line }) =>
       make("li", {}, make("code", {}, cmd_line || name), " ", make("span", "faint small", path)),
     );
+  const holder = { class: "chain-holder", tabindex: 0, role: "group", "aria-label": "Processes" };
 
   return part(
     "Asked by",
     links.length > 0
-      ? make("ol", "chain", links)
+      ? make("div", holder, make("ol", "chain", links))
       : make("p", "faint", "keyweir does not know which process sent it."),
   );
 }
