@@ -8,6 +8,8 @@
 #include "userspace/base/clock.h"
 #include "userspace/base/json.h"
 
+#define UNSENT_PERIOD (60 * NANOSECONDS_PER_SECOND)
+
 /* A petition that has been checked, and where it belongs. */
 struct plea {
     struct desk *desk;
@@ -105,10 +107,30 @@ static bool shelve(const struct plea *plea, struct approval *approval)
     return false;
 }
 
+/* Such a review leaves the queue at once, so its size alone would bound no events or writes. */
+static void count_unsent(struct docket *docket)
+{
+    uint64_t now = clock_now();
+
+    if (now >= docket->unsent_until) {
+        docket->unsent = 0;
+        docket->unsent_until = now + UNSENT_PERIOD;
+    }
+    docket->unsent++;
+}
+
+static bool has_too_many_unsent(const struct plea *plea)
+{
+    return plea->docket->unsent >= desk_settings(plea->desk)->per_sandbox &&
+           clock_now() < plea->docket->unsent_until;
+}
+
 /* NULL if it has refused the petition. A full queue is seen before any text is rendered. */
 static struct approval *enqueue(const struct plea *plea, bool is_review)
 {
     const char *lack = desk_lacks_room(plea->desk, plea->docket, (enum pile)is_review, 0);
+    if (is_review && has_too_many_unsent(plea))
+        lack = "too many of this sandbox's reviewed requests have just failed before being sent";
     if (lack) {
         refuse(plea, ANSWER_FULL, lack);
         return NULL;
@@ -279,6 +301,7 @@ static void take_back(struct desk *desk, struct docket *docket, const struct mes
 
     approval->used_ticket = 0;
     if (approval->is_review) {
+        count_unsent(docket);
         desk_cancel(desk, approval, NULL, "the request was not sent");
     } else if (!is_superseded(approval) && approval->standing.grant.state != GRANT_REVOKED) {
         struct standing standing = approval->standing;

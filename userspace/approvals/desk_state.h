@@ -32,6 +32,8 @@ struct docket {
     struct approval *approvals;    /* oldest first */
     struct load loads[PILE_COUNT];
     struct waiter *waiters; /* by ticket */
+    uint64_t unsent;        /* reviews that came back, in the period that ends at the next */
+    uint64_t unsent_until;  /* by clock_now() */
     UT_hash_handle hh;
 };
 

@@ -3,6 +3,7 @@
 #include <sys/socket.h>
 
 #include "tests/unit/approvals/office.h"
+#include "userspace/approvals/desk_state.h"
 #include "userspace/base/json.h"
 #include "userspace/ipc/minute.h"
 #include "userspace/ipc/tally.h"
@@ -83,6 +84,24 @@ Test(desk, a_review_of_what_was_never_sent_is_cancelled)
     cr_assert_eq(queued.kind, ANSWER_QUEUED);
     give_back(0, &queued);
     cr_assert_str_eq(office_read(queued.id, "state"), "cancelled");
+}
+
+Test(desk, reviews_of_what_is_never_sent_do_not_come_without_end)
+{
+    office_open("approvals: {per_sandbox: 3}");
+    for (unsigned i = 0; i < 3; i++) {
+        struct petition_answer queued = office_ask(0, NOTE, i);
+
+        cr_assert_eq(queued.kind, ANSWER_QUEUED);
+        give_back(0, &queued);
+    }
+
+    cr_assert_eq(office_ask(0, NOTE, 3).kind, ANSWER_FULL);
+    cr_assert_eq(office_ask(0, PAY, 3).kind, ANSWER_PENDING);
+    cr_assert_eq(office_ask(1, NOTE, 3).kind, ANSWER_QUEUED);
+
+    desk_find_docket(office.desk, office.sandboxes[0].uid)->unsent_until = 0;
+    cr_assert_eq(office_ask(0, NOTE, 4).kind, ANSWER_QUEUED);
 }
 
 Test(desk, a_worker_speaks_only_for_its_own_sandboxes_and_their_rules)
