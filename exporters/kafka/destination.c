@@ -10,6 +10,7 @@
 #define WINDOW_MAX_BYTES (32ull * 1024 * 1024)
 #define KILOBYTE 1024
 #define LEAST_PATIENCE_MS 1000
+#define SCRUBBED_PIECE_SIZE 8
 
 DEFINE_AUTO(conf, rd_kafka_conf_t *, rdkafka.conf_destroy)
 
@@ -95,15 +96,33 @@ static bool take_property(struct slice *rest, struct property *property)
     return true;
 }
 
-void destination_scrub(const struct destination *destination, char *text)
+/* The size of the piece of a secret that starts the text, or 0. */
+static size_t measure_piece(const struct destination *destination, struct slice text)
 {
     struct slice rest = buffer_slice(&destination->properties);
+    size_t longest = 0;
 
     for (struct property property; take_property(&rest, &property);) {
         size_t size = property.mark == PROPERTY_SECRET ? strlen(property.value) : 0;
+        size_t piece = MIN(size, SCRUBBED_PIECE_SIZE);
 
-        for (char *at = text; size > 0 && (at = strstr(at, property.value)); at += size)
-            memset(at, '*', size);
+        if (piece > longest && piece <= text.size && memmem(property.value, size, text.data, piece))
+            longest = piece;
+    }
+    return longest;
+}
+
+void destination_scrub(const struct destination *destination, char *text)
+{
+    size_t size = strlen(text);
+    size_t hidden_until = 0;
+
+    for (size_t i = 0; i < size; i++) {
+        size_t piece = measure_piece(destination, (struct slice){text + i, size - i});
+
+        hidden_until = MAX(hidden_until, i + piece);
+        if (i < hidden_until)
+            text[i] = '*';
     }
 }
 

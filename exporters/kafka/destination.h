@@ -33,5 +33,8 @@ DEFINE_AUTO(destination, struct destination *, destination_free)
 MUST_CHECK int destination_make_conf(const struct destination *destination, rd_kafka_conf_t **out,
                                      struct tuning *tuning, struct diag *diag);
 
-/* Overwrites each secret in a text of librdkafka's or a broker's. */
+/*
+ * Overwrites each secret in a text of librdkafka's or a broker's, and any eight bytes of one:
+ * librdkafka quotes a value from where it went wrong, and cuts a long line short.
+ */
 void destination_scrub(const struct destination *destination, char *text);
