@@ -131,9 +131,13 @@ static int pack_dropped(struct backlog *backlog, struct lane *lane, uint64_t seq
     return *out ? -EINPROGRESS : -ENOMEM;
 }
 
-static bool is_too_large(const struct backlog *backlog, const struct lane *lane, size_t size)
+/*
+ * A guess that spares a producer for each. A broker measures an event once it is compressed, so one
+ * sandbox's noise must say nothing about another's events.
+ */
+static bool is_too_large(const struct lane *lane, size_t size)
 {
-    return backlog->refused_size[lane->topic] > 0 && size >= backlog->refused_size[lane->topic];
+    return lane->refused_size > 0 && size >= lane->refused_size;
 }
 
 /* Each of these gives -EINPROGRESS if the frame must be read again, for it has more to give. */
@@ -152,7 +156,7 @@ static int read_event(struct backlog *backlog, struct shipment *shipment, const 
         return pack_dropped(backlog, lane, head.sequence - 1, out);
 
     const struct milestone after = {end, head.sequence};
-    if (is_too_large(backlog, lane, text.size))
+    if (is_too_large(lane, text.size))
         *out = pack_stand_in(backlog, lane, after,
                              &(struct stand_in){STAND_IN_TOO_LARGE, head.sequence, 1});
     else
@@ -269,7 +273,7 @@ static void replace_if_too_large(struct backlog *backlog, struct parcel *large)
     struct lane *lane = large->lane;
     const struct stand_in gap = {STAND_IN_TOO_LARGE, large->after.sequence, 1};
 
-    if (large->is_stand_in || !is_too_large(backlog, lane, large->size))
+    if (large->is_stand_in || !is_too_large(lane, large->size))
         return;
 
     struct parcel *stand_in = pack_stand_in(backlog, lane, large->after, &gap);

@@ -37,8 +37,6 @@ struct backlog {
     size_t parcel_count;
     uint64_t bytes; /* of their memory */
     uint64_t taken; /* the sum of their counts */
-
-    size_t refused_size[TOPIC_COUNT]; /* of the smallest event that was too large, or 0 */
 };
 
 /* `folder` stays the caller's. Call backlog_close() even if it fails. */
@@ -60,7 +58,7 @@ void backlog_settle(struct backlog *backlog, struct parcel *parcel);
 
 /*
  * Keeps only its first parcel, as one that is not sent; or a gap in its place, if it has the
- * refused size. No producer may have any of them.
+ * lane's refused size. No producer may have any of them.
  */
 void backlog_hold(struct backlog *backlog, struct lane *lane);
 

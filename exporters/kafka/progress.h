@@ -27,6 +27,8 @@ struct lane {
     bool is_held;           /* it has one parcel, and takes no more until that is delivered */
     bool was_refused;       /* that one waits for the next retry */
     uint64_t moved;         /* when it got its first parcel, or last delivered one */
+    size_t suspect_size;    /* of its largest event in a batch that was too large, or 0 */
+    size_t refused_size;    /* of its smallest event that was too large by itself, or 0 */
     struct lane *prev, *next;
 };
 

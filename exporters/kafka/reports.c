@@ -47,27 +47,40 @@ static bool note_oversize(struct shipper *shipper, const struct parcel *parcel)
     oversize->count++;
     oversize->bytes += parcel->size;
     if (!parcel->is_stand_in)
-        oversize->largest = MAX(oversize->largest, parcel->size);
+        parcel->lane->suspect_size = MAX(parcel->lane->suspect_size, parcel->size);
     return true;
 }
 
 /* A broker refuses a whole batch, so only an event that went alone is surely to blame. */
+static bool blame_lane(const struct shipper *shipper, struct lane *lane)
+{
+    size_t size = lane->suspect_size;
+
+    lane->suspect_size = 0;
+    if (size == 0 ||
+        (shipper->oversizes[lane->topic].count > 1 && size < shipper->tuning.batch_size))
+        return false;
+
+    lane->refused_size = MIN(lane->refused_size ?: SIZE_MAX, size);
+    say("the topic %s refuses an event of %zu bytes; the key %s gets a gap for each that large",
+        shipper->destination->topics[lane->topic], size, lane->shipment->uid);
+    return true;
+}
+
 void reports_conclude(struct shipper *shipper)
 {
-    uint64_t batch_size = shipper->tuning.batch_size;
+    bool is_explained[TOPIC_COUNT] = {0};
+
+    for (struct lane *lane = shipper->backlog.lanes; lane; lane = lane->next)
+        is_explained[lane->topic] |= blame_lane(shipper, lane);
 
     for (size_t i = 0; i < TOPIC_COUNT; i++) {
         const struct oversize oversize = shipper->oversizes[i];
-        size_t *refused_size = &shipper->backlog.refused_size[i];
 
         shipper->oversizes[i] = (struct oversize){0};
-        if (oversize.largest > 0 && (oversize.count == 1 || oversize.largest >= batch_size)) {
-            *refused_size = MIN(*refused_size ?: SIZE_MAX, oversize.largest);
-            say("the topic %s refuses an event of %zu bytes; it gets a gap for each that large",
-                shipper->destination->topics[i], oversize.largest);
-        } else if (oversize.count > 0) {
-            shipper->batch_limit = MAX(MIN(batch_size, oversize.bytes) / BATCH_DIVISOR, 1);
-        }
+        if (oversize.count > 0 && !is_explained[i])
+            shipper->batch_limit =
+                MAX(MIN(shipper->tuning.batch_size, oversize.bytes) / BATCH_DIVISOR, 1);
     }
 }
 

@@ -103,7 +103,8 @@ void shipper_direct(struct shipper *shipper, struct destination *destination)
     shipper->started = shipper->sought = 0;
     shipper->error.kind = 0;
     memset(shipper->retries, 0, sizeof(shipper->retries));
-    memset(shipper->backlog.refused_size, 0, sizeof(shipper->backlog.refused_size));
+    for (struct shipment *each = shipper->backlog.progress.shipments; each; each = each->hh.next)
+        each->lanes[0].refused_size = each->lanes[1].refused_size = 0;
 }
 
 /* Another cluster, or another topic, has none of what was delivered before. */

@@ -21,7 +21,6 @@ struct trouble {
 struct oversize {
     size_t count;
     size_t bytes;
-    size_t largest; /* event */
 };
 
 /* For the lanes of one topic that Kafka has refused. */

@@ -259,12 +259,12 @@ Test(kafka_backlog, puts_one_gap_in_place_of_an_event_that_is_too_large)
     struct lane *lane = rig.backlog.lanes;
     while (lane->parcels->after.sequence < 10)
         deliver(lane);
-    rig.backlog.refused_size[0] = lane->parcels->size;
+    lane->refused_size = lane->parcels->size;
     backlog_hold(&rig.backlog, lane);
-    store(2, 0, 3);
+    store(2, 0, 11);
 
     assert_complete();
-    cr_assert_eq(rig.lost, 2, "the eleventh is as large as the tenth");
+    cr_assert_eq(rig.lost, 2, "the eleventh is as large as the tenth; another record's are tried");
 }
 
 Test(kafka_backlog, keeps_order_and_count_through_any_mix_of_faults)
