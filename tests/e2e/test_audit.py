@@ -213,4 +213,5 @@ def test_the_reference_lists_every_reason_and_event_code():
     assert re.findall(r"^\| `(\w+)` \| ?(\d*) \| (.*) \|$", table, re.MULTILINE) == [
         (word, "" if status == "0" else status, phrase) for word, status, phrase in reasons
     ]
-    assert [code for code in ocsf.BY_CODE if f"| `{code}` |" not in reference] == []
+    first_cells = " ".join(re.findall(r"^\| (.*?) \|", reference, re.MULTILINE))
+    assert [code for code in ocsf.BY_CODE if f"`{code}`" not in first_cells] == []

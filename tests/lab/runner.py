@@ -1,6 +1,7 @@
 """A process in the lab, and what it leaves: a status, two streams and an audit file."""
 
 import enum
+import glob
 import os
 import re
 import select
@@ -117,9 +118,9 @@ class Running:
         """The command line of each process below this one."""
         found, parents = {}, [self.pid]
         while parents:
-            for children in Path(f"/proc/{parents.pop()}/task").glob("*/children"):
+            for children in glob.glob(f"/proc/{parents.pop()}/task/*/children"):
                 with suppress(FileNotFoundError, ProcessLookupError):
-                    for pid in map(int, children.read_text().split()):
+                    for pid in map(int, Path(children).read_text().split()):
                         cmdline = os.fsdecode(Path(f"/proc/{pid}/cmdline").read_bytes())
                         found[pid] = cmdline.split("\0")[:-1]
                         parents.append(pid)
