@@ -6,7 +6,8 @@
 #include "userspace/base/buffer.h"
 #include "userspace/base/member.h"
 
-#define OUTPUT_LIMIT (128 * 1024 * 1024)
+/* A story holds up to 29 MiB of text, and a byte of it can take six in JSON. */
+#define OUTPUT_LIMIT (256 * 1024 * 1024)
 
 /* Each gives `status`, or EXIT_NEGATIVE if it could not print. The second releases `value`. */
 int output_text(const struct buffer *text, int status);

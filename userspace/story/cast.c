@@ -129,11 +129,32 @@ size_t cast_move_children(struct role *from, struct role *parent)
     return count;
 }
 
+static size_t cost_of(const json_t *process)
+{
+    static const char *const kept[] = {"name", "cmd_line", "file.path"};
+    size_t size = 0;
+
+    for (size_t i = 0; i < ARRAY_SIZE(kept); i++)
+        size += slice_head(member_text(process, kept[i]), STORY_TEXT_MAX_SIZE).size;
+    return sizeof(struct role) + MAX(size, STORY_TEXT_MAX_SIZE);
+}
+
+/* False if there is no room for it to have the texts of `process`. */
+static bool pay_for_change(struct cast *cast, struct role *role, const json_t *process)
+{
+    size_t cost = cost_of(process);
+
+    if (cost > role->cost && !purse_spend(&cast->purse, cost - role->cost, false))
+        return false;
+
+    role->cost = MAX(role->cost, cost);
+    return true;
+}
+
 static struct role *enter(struct cast *cast, const json_t *process, struct slice called,
                           uint64_t time, bool is_notable)
 {
-    /* A flat price, since an exec or a fold may change its texts. */
-    const size_t cost = sizeof(struct role) + STORY_TEXT_MAX_SIZE;
+    const size_t cost = cost_of(process);
     AUTO_FREE struct role *role = malloc(sizeof(*role));
 
     if (!role || !purse_spend(&cast->purse, cost, is_notable))
@@ -205,7 +226,8 @@ struct role *cast_exec(struct cast *cast, const json_t *event)
     struct role *former = look_up(cast, process);
 
     /* What a fork does before its exec, such as a redirection, is part of the command. */
-    if (former && former->origin < ROLE_START && !former->children) {
+    if (former && former->origin < ROLE_START && !former->children &&
+        pay_for_change(cast, former, process)) {
         describe(former, process, called);
         former->origin = ROLE_START;
         return cast_find(cast, process, time, false);

@@ -105,11 +105,21 @@ static void theme_append(struct theme *theme, struct subject *subject)
     theme->subject_count++;
 }
 
+/* A subject becomes a line, which repeats its theme's texts. */
+static size_t cost_of_line(const struct deed *deed)
+{
+    size_t cost = sizeof(struct subject) + cost_of(deed->text[DEED_SUBJECT]) + cost_of(deed->hint);
+
+    for (size_t i = DEED_VERB; i < DEED_TEXT_COUNT; i++)
+        cost += MIN(deed->text[i].size, STORY_TEXT_MAX_SIZE);
+    return cost;
+}
+
 static void theme_add(struct theme *theme, const struct deed *deed, uint64_t digest,
                       struct purse *purse)
 {
     const struct span span = {1, deed->time, deed->time};
-    size_t cost = sizeof(struct subject) + cost_of(deed->text[DEED_SUBJECT]) + cost_of(deed->hint);
+    size_t cost = cost_of_line(deed);
 
     if (theme_absorb(theme, digest, span))
         return;

@@ -8,6 +8,7 @@
 #include "userspace/story/story.h"
 
 #define ASSETS_SIZE (1024 * 1024)
+#define FALLBACK_SIZE (1024 * 1024) /* of the text for a browser without JavaScript */
 
 /* Each comes after those that it imports, and no two declare the same name. */
 static const char *const modules[] = {
@@ -87,7 +88,7 @@ static void write_head(const json_t *document, const struct buffer *script, stru
 void story_write_page(const json_t *document, struct buffer *out)
 {
     AUTO_BUFFER struct buffer script = BUFFER(ASSETS_SIZE);
-    AUTO_BUFFER struct buffer text = BUFFER(out->limit);
+    AUTO_BUFFER struct buffer text = BUFFER(FALLBACK_SIZE);
 
     join_assets(modules, &script);
     write_head(document, &script, out);
@@ -95,11 +96,12 @@ void story_write_page(const json_t *document, struct buffer *out)
     story_write_text(document, false, &text);
     buffer_append(out, SLICE("<main class=\"page\"></main>\n<noscript><pre>"));
     append_as_text(out, buffer_slice(&text));
+    if (text.failed)
+        buffer_append(out, SLICE("\n\nThe rest needs JavaScript."));
 
     buffer_append(out, SLICE("</pre></noscript>\n<script type=\"application/json\" id=\"story\">"));
     if (json_dump_callback(document, append_as_data, out, JSON_COMPACT | JSON_ENSURE_ASCII) < 0)
         out->failed = true;
     buffer_format(out, "</script>\n<script type=\"module\">%s</script>\n</html>\n",
                   buffer_string(&script));
-    out->failed |= text.failed;
 }

@@ -33,6 +33,7 @@ void tale_free(struct tale *tale)
         chronicle_clear(&tale->topics[topic].chronicle, &tale->topics[topic].purse);
     cast_clear(&tale->cast);
     sequences_clear(&tale->sequences);
+    sequences_clear(&tale->aftermath);
     deed_scratch_free(&tale->scratch);
     json_decref(tale->sandbox);
     json_decref(tale->approvals);
@@ -221,16 +222,23 @@ static void make_room(struct tale *tale)
     tale->next_fold = tale->counts.events + FOLD_INTERVAL;
 }
 
+/* It counts a repeat. */
+static bool is_new(struct tale *tale, struct sequences *sequences, const json_t *event)
+{
+    bool is_first = sequences_note(sequences, member_text(event, "metadata.log_name"),
+                                   member_count(event, "metadata.sequence"));
+
+    tale->counts.duplicates += !is_first;
+    return is_first;
+}
+
 void tale_add(struct tale *tale, const json_t *event)
 {
     struct slice code = member_text(event, "metadata.event_code");
     uint64_t time = story_time_of(event);
 
-    if (!sequences_note(&tale->sequences, member_text(event, "metadata.log_name"),
-                        member_count(event, "metadata.sequence"))) {
-        tale->counts.duplicates++;
+    if (!is_new(tale, &tale->sequences, event))
         return;
-    }
     if (slice_equal(code, SLICE("audit.checkpoint"))) {
         tale->counts.checkpoints++;
         return;
@@ -254,7 +262,7 @@ void tale_add(struct tale *tale, const json_t *event)
 
 void tale_add_aftermath(struct tale *tale, const json_t *event)
 {
-    if (!find_approval(tale, event))
+    if (!find_approval(tale, event) || !is_new(tale, &tale->aftermath, event))
         return;
 
     struct deed deed = deed_read(event, &tale->scratch);

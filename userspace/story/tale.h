@@ -30,6 +30,7 @@ struct tale {
     struct cast cast;
     struct timeline timeline;
     struct sequences sequences;
+    struct sequences aftermath; /* of the node's record, of which only a part comes here */
     struct tale_counts counts;
     struct deed_scratch scratch;
     uint64_t next_fold; /* no sooner than after so many events */

@@ -112,7 +112,7 @@ static void tell_what_is_left_out(const struct tale *tale, json_t *document)
     tale_note(document, "missing", sequences_count_missing(&tale->sequences),
               "events that were recorded, and that this copy of the record lacks");
     tale_note(document, "tree_full", tale->counts.unplaced,
-              "events for which the tree had no room; the summary has them");
+              "events for which the tree had no room; the summary still counts them");
     tale_note(document, "too_deep", tale->cast.too_deep,
               "processes that lie too deep to be shown under their own parents");
     tale_note(document, "idle_forks", tale->cast.idle_forks,

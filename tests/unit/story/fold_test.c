@@ -136,3 +136,33 @@ Test(story_fold, a_full_tree_says_so_and_keeps_room_for_a_denial)
     cr_expect_eq(script_count("─ sleep\n") + script_left_out("tree_full"), 24000);
     expect_told("DENIED looked up evil.test", 1);
 }
+
+Test(story_fold, long_texts_fill_the_tree_sooner_and_the_page_holds_them_once)
+{
+    AUTO_BUFFER struct buffer page = BUFFER(18 * 1024 * 1024);
+
+    for (unsigned i = 0; i < 10000; i++)
+        script_event("process.exec", 0,
+                     "'process':{'pid':%u,'name':'%0512d','cmd_line':'%0512d',"
+                     "'file':{'path':'/%0511d'}}",
+                     100 + i, 1, 2, 3);
+    script_tell();
+    story_write_page(script.document, &page);
+
+    cr_expect_gt(script_left_out("tree_full"), 0);
+    cr_assert_not(page.failed);
+    cr_expect_geq(slice_find(buffer_slice(&page), SLICE("The rest needs JavaScript.")), 0);
+}
+
+Test(story_fold, a_text_that_many_lines_repeat_is_paid_for_by_each)
+{
+    for (unsigned i = 0; i < 3000; i++)
+        script_event("http.request", 0,
+                     "'action_id':2,'http_request':{'http_method':'%0512u','url':{'path':'/%u'}}",
+                     i / 50, i);
+    script_tell();
+
+    size_t lines = json_array_size(member_at(script.document, "summary.denials"));
+    cr_expect_leq(lines * 512, 1024 * 1024);
+    cr_expect_gt(script_left_out("denials"), 0);
+}

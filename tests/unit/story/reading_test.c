@@ -178,6 +178,23 @@ Test(story_reading, a_review_has_its_last_state_even_from_the_nodes_record)
     expect_told("pending", 0);
 }
 
+Test(story_reading, a_repeat_in_the_nodes_record_counts_once)
+{
+    script_create(2, "/first");
+    script_event("review.request", 2, "'unmapped':{'approval':{'id':'a','state':'pending'}}");
+    script.id = "node";
+    for (size_t i = 0; i < 2; i++) {
+        script.sequence = 0;
+        script_event("finding.review_overdue", 0,
+                     "'unmapped':{'sandbox':'box','approval':{'id':'a','state':'pending'}}");
+    }
+    script_tell();
+
+    cr_expect_eq(member_count(script.document, "counts.findings"), 1);
+    cr_expect_eq(script_left_out("duplicates"), 1);
+    cr_expect_eq(script_left_out("missing"), 0);
+}
+
 Test(story_reading, hostile_text_stays_text_in_both_views)
 {
     AUTO_BUFFER struct buffer page = BUFFER(STORY_LINE_MAX_SIZE);
