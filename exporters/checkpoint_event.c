@@ -4,7 +4,10 @@
 #include "exporters/ocsf.h"
 #include "userspace/base/clock.h"
 
-/* One that the sink refuses is no loss: the next signature covers all that it would have. */
+/*
+ * One that the sink refuses is no loss: the next signature covers all that it would have. One that
+ * opens or closes has the same room as the larger lifecycle event that follows it.
+ */
 static void write_checkpoint(struct trail *trail, bool closes, const struct trail *opened)
 {
     const struct ocsf_heading heading = {

@@ -9,8 +9,8 @@
 
 #define LEDGER_BATCH_SIZE (64 * 1024)
 
-/* What waits in memory while the spool cannot be written. Lifecycle events, and the gaps at the end
- * of a record, have as much again. */
+/* What waits in memory while the spool cannot be written. Lifecycle events, their checkpoints and
+ * the gaps at the end of a record have as much again. */
 #define LEDGER_BACKLOG_SIZE (2 * SINK_LINE_MAX_SIZE)
 
 #define LEDGER_MAX_ENDED 1024

@@ -22,6 +22,7 @@ struct sink_line {
     enum log_kind log;
     uint64_t sequence;
     struct slice text; /* one JSON object and its line end */
+    bool is_boundary;  /* it says that a record begins, or that a log ends */
 };
 
 struct sink {

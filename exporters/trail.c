@@ -126,6 +126,7 @@ int trail_try_commit(struct trail *trail, enum log_kind log)
         .log = log,
         .sequence = trail->sequences[log] + 1,
         .text = buffer_slice(&outlet->line),
+        .is_boundary = outlet->link.closes || outlet->link.opens.size > 0,
     };
 
     if (outlet->sink) {

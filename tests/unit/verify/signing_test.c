@@ -1,6 +1,8 @@
 /* When the exporter signs, and that its chains outlast it. */
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
+#include <sys/resource.h>
 
 #include "exporters/events.h"
 #include "tests/unit/verify/inquest.h"
@@ -139,4 +141,29 @@ Test(signing, the_chain_goes_on_from_its_last_event_if_the_stored_state_is_damag
     inquest_finish();
     assert_verdict("none");
     cr_assert_str_eq(inquest.verifier->gaps[0].cause, "spool_lost");
+}
+
+Test(signing, a_full_disk_that_keeps_a_lifecycle_event_keeps_its_checkpoint)
+{
+    const struct sandbox_ending ending = {.cause = ENDING_NOT_STARTED};
+    const struct message remove = {.sandbox = DESK_SANDBOX + 1, .parts = {SLICE_OF_OBJECT(ending)}};
+
+    start_agent();
+    cabinet_settle();
+    signal(SIGXFSZ, SIG_IGN);
+    cr_assert_eq(
+        setrlimit(RLIMIT_FSIZE, &(struct rlimit){spool_end(cabinet_spool()), RLIM_INFINITY}), 0);
+    cabinet_send_requests(DESK_SANDBOX, 4000);
+
+    cr_assert_eq(desk_remove(), -EFBIG);
+    cr_assert_eq(desk_add(remove.sandbox, SLICE("uid-8"), SLICE("")), 0);
+    cr_assert_eq(exporter_remove(desk.exporter, &remove, &desk.summary, &desk.diag), -EFBIG);
+    cr_assert_eq(cabinet_note(0, NOTE_AGENT_STOP, "", ""), 0);
+    cr_assert_eq(setrlimit(RLIMIT_FSIZE, &(struct rlimit){RLIM_INFINITY, RLIM_INFINITY}), 0);
+    cabinet_close();
+
+    inquest_load();
+    assert_verdict("none");
+    inquest_remove_all("\"correlation_uid\":\"uid-8\"");
+    assert_verdict("missing %zu uid-8::0+0", inquest_find("node-1:audit:2") + 1);
 }
