@@ -4,9 +4,11 @@
 
 #include "exporters/trail.h"
 #include "userspace/base/random.h"
+#include "userspace/verify/line_shape.h"
 
 /* All that precedes the metadata is numbers and the activity's name. */
 #define HEADING_MAX_SIZE 512
+#define METADATA_START "{\"event_code\":\""
 
 static bool skip_past(struct slice *rest, size_t within, struct slice text)
 {
@@ -41,8 +43,38 @@ static bool take_sequence(struct slice *rest, uint64_t *sequence)
 {
     struct slice digits;
 
-    return slice_take(rest, SLICE(",\"sequence\":")) && slice_cut(rest, ',', &digits) &&
-           slice_to_number(digits, INT64_MAX, sequence) && *sequence > 0;
+    if (!slice_take(rest, SLICE(",\"sequence\":")))
+        return false;
+
+    struct slice after = *rest;
+    slice_cut(&after, ',', &digits);
+    *rest = slice_skip(*rest, digits.size);
+    return slice_to_number(digits, INT64_MAX, sequence) && *sequence > 0;
+}
+
+/* A consumer drops duplicates by `uid`, so a line with another's could displace that event. */
+static bool has_own_uid(const struct line_claim *claim, struct slice rest)
+{
+    struct slice digits;
+    uint64_t number = 0;
+
+    if (!slice_take(&rest, SLICE(",\"uid\":\"")) || !slice_take(&rest, claim->record) ||
+        !slice_take(&rest, SLICE(":")) || !slice_take(&rest, slice_of(log_names[claim->log])) ||
+        !slice_take(&rest, SLICE(":")))
+        return false;
+
+    return claim->log == LOG_KIND_DELIVERY ||
+           (slice_cut(&rest, '"', &digits) && slice_to_number(digits, INT64_MAX, &number) &&
+            number == claim->sequence);
+}
+
+/* Is what has been read, up to `rest`, what any other reader would find? */
+static bool is_unambiguous(const struct line_claim *claim, struct slice rest)
+{
+    const char *metadata = memchr(claim->line.data + 1, '{', claim->line.size - 1);
+
+    return metadata + strlen(METADATA_START) == claim->code.data && has_own_uid(claim, rest) &&
+           line_shape_of(claim->line) == LINE_WHOLE;
 }
 
 static enum claim_state judge_link(struct chainer *chainer, struct line_claim *claim)
@@ -65,12 +97,12 @@ bool line_claim_read(struct chainer *chainer, struct slice line, struct line_cla
 
     *claim = (struct line_claim){line};
     if (!slice_starts_with(line, SLICE("{")) || !slice_ends_with(line, SLICE("}")) ||
-        !skip_past(&rest, HEADING_MAX_SIZE, SLICE(",\"metadata\":{\"event_code\":\"")) ||
+        !skip_past(&rest, HEADING_MAX_SIZE, SLICE(",\"metadata\":" METADATA_START)) ||
         !take_word(&rest, &claim->code) || !slice_take(&rest, SLICE(",\"correlation_uid\":\"")) ||
         !take_word(&rest, &claim->record) || !take_log(&rest, &claim->log))
         return false;
     if (claim->log == LOG_KIND_DELIVERY)
-        return true;
+        return is_unambiguous(claim, rest);
     if (!take_sequence(&rest, &claim->sequence))
         return false;
 
@@ -78,7 +110,9 @@ bool line_claim_read(struct chainer *chainer, struct slice line, struct line_cla
 
     /* A line that was torn has no link, or a part of one that lacks the closing braces. */
     if (claim->state == CLAIM_UNCHAINED)
-        return line_claim_parse(claim, NULL);
+        return is_unambiguous(claim, rest) && line_claim_parse(claim, NULL);
+    if (claim->state == CLAIM_INTACT)
+        return is_unambiguous(claim, rest);
     return slice_ends_with(line, SLICE("}}}"));
 }
 

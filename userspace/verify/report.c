@@ -105,6 +105,9 @@ static void put_unproved(const struct verifier *verifier, struct buffer *out)
         {totals->late_logs, "log", "without a start, where a cut head would not show"},
         {totals->absent_records, "record", "named by the node, and not in the input"},
         {totals->unchained_events, "event", "outside any chain"},
+        {totals->delivery_gaps, "gap", "in the delivery, which anyone could have declared"},
+        {totals->nodes > 0 ? totals->unnamed_records : 0, "record",
+         "that no node's record names, so another could be missing whole"},
     };
 
     for (size_t i = 0; i < ARRAY_SIZE(limits); i++) {
@@ -265,7 +268,9 @@ json_t *verifier_report_json(const struct verifier_report *report)
         {"unsigned_events", totals->unsigned_events},
         {"late_logs", totals->late_logs},
         {"absent_records", totals->absent_records},
+        {"unnamed_records", totals->unnamed_records},
         {"unchained_events", totals->unchained_events},
+        {"delivery_gaps", totals->delivery_gaps},
         {"gap_events", totals->gaps},
         {"unlisted_problems", verifier->problems.unlisted},
     };

@@ -95,6 +95,12 @@ static void learn_name(struct audited_record *record, const struct line_claim *c
     if (record->name && !claim->link.is_signed)
         return;
 
+    if (claim->link.is_signed && !record->is_name_signed) {
+        free(MOVE(record->name));
+        record->is_node = false;
+        record->is_name_signed = true;
+    }
+
     struct slice name = line_claim_sandbox(claim);
     record->is_node |= (name.size == 0 && claim->state != CLAIM_EDITED) ||
                        slice_equal(claim->code, SLICE("api.call"));
@@ -138,6 +144,7 @@ static void take_delivery_gap(const struct visit *visit)
     }
 
     note_gap(visit, event);
+    verifier->totals.delivery_gaps++;
     if (!verifier->options.allow_late_start)
         problems_add(&verifier->problems,
                      (struct problem){PROBLEM_UNDELIVERED, visit->place, visit->record});
@@ -164,6 +171,8 @@ static void check_line(const struct visit *visit)
             blame(visit, PROBLEM_STRIPPED);
         else if (!verifier->options.allow_unchained)
             blame(visit, PROBLEM_UNCHAINED);
+        else if (log->first == 0)
+            visit->log->unchained_start = visit->place;
     }
 }
 
@@ -217,6 +226,9 @@ static int take_promises(const struct visit *visit, struct diag *diag)
         &visit->record->logs[is_audit ? LOG_KIND_LIFECYCLE : LOG_KIND_AUDIT];
     struct audited_record *opened = NULL;
 
+    if (!is_audit && visit->claim->sequence == 1 && link->other_sequence == 0)
+        visit->record->began_with_chain = true;
+
     /* The audit log ends first, and the lifecycle log's end is written straight after. */
     raise_promise(&other->reaches, link->other_sequence + (is_audit && link->closes), visit->place);
     if (!is_audit && link->closes)
@@ -228,6 +240,22 @@ static int take_promises(const struct visit *visit, struct diag *diag)
     if (err == 0)
         opened->opening = visit->place;
     return err;
+}
+
+/* It answers for the events from `first` on. */
+static int take_signature(const struct visit *visit, uint64_t first, struct diag *diag)
+{
+    const struct line_claim *claim = visit->claim;
+
+    if (!chain_signature_is_right(&claim->link)) {
+        blame_range(visit, PROBLEM_WRONG_SIGNATURE, visit->place, first, claim->sequence);
+        return 0;
+    }
+
+    visit->verifier->totals.signatures++;
+    if (signers_note(&visit->verifier->signers, &claim->link.key) < 0)
+        blame(visit, PROBLEM_UNTRUSTED);
+    return take_promises(visit, diag);
 }
 
 static int check_signature(const struct visit *visit, struct diag *diag)
@@ -245,17 +273,7 @@ static int check_signature(const struct visit *visit, struct diag *diag)
     }
 
     log->covered = claim->sequence;
-    if (claim->state != CLAIM_INTACT)
-        return 0;
-    if (!chain_signature_is_right(&claim->link)) {
-        blame_range(visit, PROBLEM_WRONG_SIGNATURE, visit->place, first, claim->sequence);
-        return 0;
-    }
-
-    visit->verifier->totals.signatures++;
-    if (signers_note(&visit->verifier->signers, &claim->link.key) < 0)
-        blame(visit, PROBLEM_UNTRUSTED);
-    return take_promises(visit, diag);
+    return claim->state == CLAIM_INTACT ? take_signature(visit, first, diag) : 0;
 }
 
 static int take_next(const struct visit *visit, struct diag *diag)
@@ -276,12 +294,13 @@ static int take_next(const struct visit *visit, struct diag *diag)
 }
 
 /* Where retention took a log's start, a redelivery may reach back before its first event. */
-static void take_early(const struct visit *visit)
+static int take_early(const struct visit *visit, struct diag *diag)
 {
     const struct line_claim *claim = visit->claim;
     struct audited_log *log = visit->log;
 
-    if (log->early_sequence == 0) {
+    if (!log->is_early) {
+        log->is_early = true;
         log->early_sequence = claim->sequence;
         log->early_place = visit->place;
     } else if (!chain_hash_equal(&claim->link.previous, &log->early_hash)) {
@@ -289,6 +308,7 @@ static void take_early(const struct visit *visit)
     }
     log->early_hash = claim->link.hash;
     visit->verifier->totals.duplicates++;
+    return claim->link.is_signed ? take_signature(visit, claim->sequence, diag) : 0;
 }
 
 static void take_duplicate(const struct visit *visit)
@@ -296,7 +316,7 @@ static void take_duplicate(const struct visit *visit)
     struct audited_log *log = visit->log;
 
     if (chain_hash_equal(&visit->claim->link.previous, &log->early_hash))
-        log->early_sequence = 0;
+        log->is_early = false;
     visit->verifier->totals.duplicates++;
 }
 
@@ -338,10 +358,8 @@ int verifier_take(struct verifier *verifier, const struct line_claim *claim, str
     if (claim->state == CLAIM_INTACT)
         problems_mend(&verifier->problems, claim->line);
     if (claim->state == CLAIM_INTACT && claim->sequence < visit.log->first &&
-        verifier->options.allow_late_start) {
-        take_early(&visit);
-        return 0;
-    }
+        verifier->options.allow_late_start)
+        return take_early(&visit, diag);
 
     err = fingerprints_note(verifier->fingerprints, &visit.log->page, claim->sequence, fingerprint,
                             &earlier, diag);

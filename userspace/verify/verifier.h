@@ -30,12 +30,14 @@ struct audited_log {
     enum claim_state state;
     struct chain_hash hash;
     bool closes;
+    struct place unchained_start; /* of the first, if that has no chain */
 
     uint64_t covered; /* the last that is signed, or before the chain */
     struct promise reaches;
     struct promise is_signed_to;
 
-    /* A redelivery from before `first`, until it arrives there. */
+    /* The last redelivery from before `first`. */
+    bool is_early; /* it has yet to arrive there */
     uint64_t early_sequence;
     struct place early_place;
     struct chain_hash early_hash;
@@ -47,7 +49,9 @@ struct audited_record {
     char *id;
     char *name; /* NULL until it has an event */
     bool is_node;
+    bool is_name_signed; /* `name` and `is_node` come from signed events alone */
     bool has_chain;
+    bool began_with_chain; /* its very first event is signed */
     bool is_open;
     struct place opening; /* where the node's record names it */
     struct audited_log logs[VERIFIER_LOG_COUNT];
@@ -76,7 +80,9 @@ struct verifier_totals {
     uint64_t unsigned_events;
     uint64_t late_logs;
     uint64_t absent_records;
+    uint64_t unnamed_records;
     uint64_t unchained_events;
+    uint64_t delivery_gaps;
     uint64_t torn_lines;
 };
 

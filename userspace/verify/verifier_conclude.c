@@ -37,7 +37,13 @@ static bool conclude_log(struct verifier *verifier, const struct audited_record 
     if (log->last == 0)
         return conclude_absent_log(verifier, record, kind);
 
-    if (log->early_sequence > 0)
+    /* A keyweir that had no chains named no record, either. */
+    if (log->unchained_start.line > 0 && (record->began_with_chain || record->opening.line > 0))
+        blame(verifier, PROBLEM_STRIPPED, log->unchained_start, record, kind, log->first,
+              log->first);
+
+    /* Nothing answers for what came from before the first event but a signature after it. */
+    if (log->is_early || (log->early_sequence > 0 && log->covered < log->first))
         blame(verifier, PROBLEM_REORDERED, log->early_place, record, kind, log->early_sequence,
               log->early_sequence);
 
@@ -72,6 +78,7 @@ static void conclude_record(struct verifier *verifier, struct audited_record *re
 
     verifier->totals.records++;
     verifier->totals.nodes += record->is_node;
+    verifier->totals.unnamed_records += !record->is_node && record->opening.line == 0;
 
     /* Such a record has nothing that says where it ends. The node names none of them. */
     if (!record->has_chain && record->opening.line == 0)

@@ -1,6 +1,7 @@
 /* From an input's bytes to its events. */
 #include <string.h>
 
+#include "userspace/verify/line_shape.h"
 #include "userspace/verify/verifier.h"
 
 #define READ_SIZE (256 * 1024)
@@ -10,17 +11,6 @@ struct reading {
     struct place place;
     bool is_too_long; /* the line that is being read */
 };
-
-/* It must not be JSON, which a consumer could take for an event. */
-static bool is_cut_short(struct slice line)
-{
-    json_error_t error;
-    json_auto_t *value =
-        json_loadb(line.data, line.size, JSON_DISABLE_EOF_CHECK | JSON_ALLOW_NUL, &error);
-
-    /* The cut may fall within a character of up to four bytes. */
-    return !value && (size_t)error.position + 4 > line.size;
-}
 
 /* A writer may be in the middle of an input's last line. */
 static int take_line(struct reading *reading, struct slice line, bool is_last, struct diag *diag)
@@ -41,7 +31,7 @@ static int take_line(struct reading *reading, struct slice line, bool is_last, s
     if (line_claim_read(verifier->chainer, line, &claim))
         return verifier_take(verifier, &claim, reading->place, diag);
 
-    if (is_last && verifier->options.allow_open && is_cut_short(line))
+    if (is_last && verifier->options.allow_open && line_shape_of(line) == LINE_CUT_SHORT)
         verifier->totals.torn_lines++;
     else
         problems_add_torn(&verifier->problems, reading->place, line);

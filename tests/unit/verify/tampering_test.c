@@ -217,6 +217,7 @@ Test(verify, nothing_can_be_added_to_a_detached_sandbox)
     allow_everything();
     inquest_insert(inquest.count, inquest.lines[first + 4]);
     inquest_replace(inquest.count - 1, "\"sequence\":5", "\"sequence\":7");
+    inquest_replace(inquest.count - 1, ":audit:5", ":audit:7");
     inquest_rehash(inquest.count - 1, first + 5);
     assert_verdict("unended 0 uid-7:audit:8+1");
 }
@@ -246,6 +247,7 @@ Test(verify, a_notice_of_undelivered_events_excuses_nothing)
 
     inquest_replace(first + 2, "http.request", "finding.gap");
     inquest_replace(first + 2, "\"audit\",\"sequence\":3", "\"delivery\"");
+    inquest_replace(first + 2, ":audit:", ":delivery:");
     inquest_strip(first + 2);
     assert_verdict("missing %zu uid-7::0+0", first + 3);
     allow_everything();
