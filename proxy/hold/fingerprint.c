@@ -82,6 +82,20 @@ static bool varies(struct slice name)
     return http_name_is_among(name, varying_names);
 }
 
+/* Beside another it is fixed, since the pins tell fields of one name apart only by their order. */
+static bool is_sole_signature(const struct likeness *likeness, const struct http_field *field)
+{
+    const struct http_fields *fields = &likeness->head->fields;
+    size_t count = 0;
+
+    if (!field_is_signed_afresh(field, likeness->aws_key_id))
+        return false;
+
+    for (size_t i = 0; i < fields->count; i++)
+        count += slice_equal_nocase(fields->items[i].name, field->name);
+    return count == 1;
+}
+
 static enum part part_of(const struct likeness *likeness, const struct http_field *field)
 {
     bool is_session =
@@ -93,7 +107,7 @@ static enum part part_of(const struct likeness *likeness, const struct http_fiel
         return PART_SESSION;
     if (likeness->ignores_boundary && slice_equal_nocase(field->name, SLICE("content-type")))
         return PART_TYPE;
-    if (varies(field->name) || field_is_signed_afresh(field, likeness->aws_key_id))
+    if (varies(field->name) || is_sole_signature(likeness, field))
         return PART_PINNED;
     return PART_FIXED;
 }
@@ -243,19 +257,44 @@ static bool read_pins(struct slice pins, const struct http_fields *own, struct h
     return true;
 }
 
+static void move_text(struct slice *text, char **room)
+{
+    if (text->size > 0)
+        memcpy(*room, text->data, text->size);
+    text->data = *room;
+    *room += text->size;
+}
+
+/* Gives the memory that the fields point into from now on, or NULL. */
+static char *copy_texts(struct http_fields *fields)
+{
+    size_t size = 1;
+
+    for (size_t i = 0; i < fields->count; i++)
+        size += fields->items[i].name.size + fields->items[i].value.size;
+
+    char *texts = malloc(size);
+    char *room = texts;
+    for (size_t i = 0; texts && i < fields->count; i++) {
+        move_text(&fields->items[i].name, &room);
+        move_text(&fields->items[i].value, &room);
+    }
+    return texts;
+}
+
 bool pinned_head_make(struct pinned_head *pinned, const struct http_head *request,
                       struct slice pins, struct buffer *body)
 {
-    struct pinned_head made = {*request, slice_copy(pins)};
+    struct pinned_head made = {*request};
     struct http_fields *fields = &made.head.fields;
 
     *fields = (struct http_fields){calloc(HTTP_MAX_FIELDS, sizeof(*fields->items))};
-    bool fits = made.pins && fields->items &&
-                read_pins((struct slice){made.pins, pins.size}, &request->fields, fields);
+    if (fields->items && read_pins(pins, &request->fields, fields))
+        made.texts = copy_texts(fields);
 
     struct slice boundary = multipart_boundary(&request->fields);
     struct slice wanted = multipart_boundary(fields);
-    if (!fits || boundary.size != wanted.size) {
+    if (!made.texts || boundary.size != wanted.size) {
         pinned_head_release(&made);
         return false;
     }
@@ -270,6 +309,6 @@ bool pinned_head_make(struct pinned_head *pinned, const struct http_head *reques
 void pinned_head_release(struct pinned_head *pinned)
 {
     free(pinned->head.fields.items);
-    free(pinned->pins);
+    free(pinned->texts);
     *pinned = (struct pinned_head){0};
 }

@@ -34,7 +34,7 @@ bool field_is_signed_afresh(const struct http_field *field, struct slice aws_key
 /* A request's head with the fields of the approved one. Starts zeroed. */
 struct pinned_head {
     struct http_head head;
-    char *pins;
+    char *texts; /* of the fields */
 };
 
 /*

@@ -74,6 +74,13 @@ Test(fingerprint, heeds_all_else)
     cr_assert_not(match("Mcp-Session-Id:1", "Mcp-Session-Id:2"));
 }
 
+/* The pins would take the first for the one that was shown, and the proxy would sign that. */
+Test(fingerprint, heeds_a_signature_for_the_placeholder_beside_another)
+{
+    cr_assert_not(
+        match(SIGNATURE("THEIRS", "1"), SIGNATURE("OURS", "2") "|" SIGNATURE("THEIRS", "1")));
+}
+
 Test(fingerprint, lets_nothing_vary_that_is_too_long_to_pin)
 {
     AUTO_BUFFER struct buffer long_field = BUFFER(HTTP_MAX_HEAD_SIZE);
@@ -115,6 +122,20 @@ Test(pins, replace_what_a_retry_varies)
     cr_assert_not(pinned_head_make(&pinned, &retry.head, SLICE("2\nA\n"), &body));
     cr_assert_not(pinned_head_make(&pinned, &retry.head, SLICE("1\nMissing\n"), &body));
     cr_assert_not(pinned_head_make(&pinned, &retry.head, SLICE("1\nA:1\r2\n"), &body));
+    pinned_head_release(&pinned);
+}
+
+/* An update can ask for a second approval, under which a field that was pinned no longer is. */
+Test(pins, outlast_those_of_an_earlier_approval)
+{
+    struct sample retry;
+    struct pinned_head pinned = {0};
+    struct buffer body = {0};
+
+    head_of(&retry, "/", "authorization:retried");
+    cr_assert(pinned_head_make(&pinned, &retry.head, SLICE("1\nAuthorization:shown\n"), &body));
+    cr_assert(pinned_head_make(&pinned, &pinned.head, SLICE("1\nAuthorization\n"), &body));
+    cr_assert(slice_equal(pinned.head.fields.items[0].value, SLICE("shown")));
     pinned_head_release(&pinned);
 }
 
