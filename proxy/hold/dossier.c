@@ -217,6 +217,9 @@ static void write_body(struct dossier *dossier, const struct submission *submiss
         buffer_append(warnings, SLICE("The body is binary: \\xNN stands for one byte.\n"));
     if (body->coding == CODING_GZIP)
         buffer_append(warnings, SLICE("The body is sent as gzip, and shown inflated.\n"));
+    if (lookahead_has_gzip_text(body))
+        buffer_append(warnings, SLICE("Its gzip header has a name or a comment, which is not "
+                                      "shown. It is sent, and could be anything.\n"));
 }
 
 static void write_caveats(struct dossier *dossier, const struct submission *submission)

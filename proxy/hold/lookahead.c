@@ -5,7 +5,11 @@
 #include "proxy/scrub/inflater.h"
 
 #define STEP_SIZE ((size_t)64 * 1024)
+
+/* RFC 1952, section 2.3.1. */
 #define GZIP_MAGIC "\x1f\x8b"
+#define GZIP_FLAGS_OFFSET 3
+#define GZIP_TEXT_FLAGS 0x1c /* FEXTRA, FNAME and FCOMMENT */
 
 static void settle_account(struct lookahead *lookahead)
 {
@@ -201,4 +205,10 @@ bool lookahead_decode(struct lookahead *lookahead, size_t most, struct plain_bod
     *plain = (struct plain_body){slice_head(bytes, most), lookahead->is_whole && bytes.size <= most,
                                  bytes.size > most};
     return lookahead->coding != CODING_OTHER;
+}
+
+bool lookahead_has_gzip_text(const struct lookahead *lookahead)
+{
+    return lookahead->coding == CODING_GZIP && lookahead->body.size > GZIP_FLAGS_OFFSET &&
+           (lookahead->body.data[GZIP_FLAGS_OFFSET] & GZIP_TEXT_FLAGS) != 0;
 }

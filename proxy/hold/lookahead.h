@@ -63,3 +63,6 @@ void lookahead_rest(struct lookahead *lookahead);
 
 /* At most `most` bytes, which last until the next call. False for CODING_OTHER. */
 bool lookahead_decode(struct lookahead *lookahead, size_t most, struct plain_body *plain);
+
+/* Has its gzip header a name, a comment or an extra field? Decoding leaves those out. */
+bool lookahead_has_gzip_text(const struct lookahead *lookahead);

@@ -67,7 +67,7 @@ void inspection_release(struct inspection *inspection);
 struct grounds {
     enum reason reason;
     const char *rule;      /* or NULL */
-    struct slice sentence; /* valid UTF-8, with the hint, the approval's URL or when to try again */
+    struct slice sentence; /* valid UTF-8, with the hint, the approval's id or when to try again */
 };
 
 struct retort {

@@ -107,6 +107,31 @@ Test(inspected, codings_that_could_be_read_in_two_ways_are_refused)
     stage_assert_nothing_dialled();
 }
 
+/* An origin that ignores the coding would find a form's field there. */
+Test(inspected, an_approver_is_warned_of_text_in_a_gzip_header)
+{
+    const size_t flags_offset = 3;
+    const size_t header_size = 10;
+    const char has_comment = 0x10;
+    AUTO_BUFFER struct buffer bare = BUFFER(REQUEST_SIZE);
+    AUTO_BUFFER struct buffer commented = BUFFER(REQUEST_SIZE);
+
+    stage_update(1, LISTED("action: approve"), STAGE_SECRET);
+    append_gzip(&bare, SLICE("to=alice"));
+    post(GZIP, buffer_slice(&bare));
+    cr_assert_str_eq(clerk_text(clerk_take(), PETITION_WARNINGS),
+                     "The body is sent as gzip, and shown inflated.\n");
+
+    buffer_append(&commented, slice_head(buffer_slice(&bare), header_size));
+    buffer_append(&commented, SLICE("&to=bob&\0"));
+    buffer_append(&commented, slice_skip(buffer_slice(&bare), header_size));
+    commented.data[flags_offset] = has_comment;
+    post(GZIP, buffer_slice(&commented));
+    const struct filed *filed = clerk_take();
+    cr_assert_str_eq(clerk_text(filed, PETITION_BODY), "to=alice");
+    cr_assert(strstr(clerk_text(filed, PETITION_WARNINGS), "gzip header"));
+}
+
 Test(inspected, a_body_is_bounded_as_sent_and_inflated)
 {
     AUTO_BUFFER struct buffer text = BUFFER(REQUEST_SIZE);
@@ -180,6 +205,24 @@ Test(inspected, a_long_batch_records_its_strictest_operations_first)
     }
     stage_assert_no_event();
     stage_assert_nothing_dialled();
+}
+
+Test(inspected, a_long_batch_shows_what_is_held_first_and_says_that_it_is_cut)
+{
+    AUTO_BUFFER struct buffer batch = BUFFER(REQUEST_SIZE);
+
+    stage_update(1, TOOLS("{allow: 'read*'}, {approve: pay}"), STAGE_SECRET);
+    buffer_append_byte(&batch, '[');
+    for (size_t i = 1; i < INSPECTION_MAX_DEEDS; i++)
+        buffer_append(&batch, SLICE(CALL(1, "read_a_long_and_dull_file") ","));
+    buffer_append(&batch, SLICE(CALL(2, "pay") "]"));
+    post("", buffer_slice(&batch));
+
+    const struct filed *filed = clerk_take();
+    cr_assert(slice_starts_with(filed->petition.text[PETITION_OPERATIONS], SLICE("pay\n")));
+    cr_assert(strstr(clerk_text(filed, PETITION_SUMMARY), "pay and 1023 more"));
+    cr_assert(strstr(clerk_text(filed, PETITION_WARNINGS), "of the operations are not shown"));
+    cr_assert(strstr(clerk_text(filed, PETITION_WARNINGS), "Only a part of the body is shown"));
 }
 
 #define PUSH(size) \
