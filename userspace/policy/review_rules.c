@@ -147,5 +147,11 @@ void review_lists(struct loader *loader, const json_t *node, const struct egress
                         "these rules never apply, because `%s` covers the whole host; narrow it "
                         "with `endpoints: {%s: /%s}`",
                         key, key, key);
+        else if (!list->paths)
+            loader_warn(loader, json_object_get(node, key),
+                        "what these rules let pass can be sent to any path of the host, where "
+                        "another handler may act on it; name the server's path, as in "
+                        "`endpoints: {%s: /%s}`",
+                        key, key);
     }
 }

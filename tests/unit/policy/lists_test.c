@@ -218,14 +218,18 @@ Test(lists, what_could_not_be_enforced_is_refused)
         assert_refused(slice_of(cases[i][0]), cases[i][1]);
 }
 
-Test(lists, rules_that_never_apply_are_warned_of)
+#define AT_MCP "endpoints: {mcp: /mcp}\n  "
+
+Test(lists, rules_that_never_apply_or_reach_too_far_are_warned_of)
 {
     static const char *const cases[][2] = {
-        {ENTRY "mcp: [allow: \"*\", deny: x]", "egress[0].mcp[0] matches first; move it"},
+        {ENTRY AT_MCP "mcp: [allow: \"*\", deny: x]", "egress[0].mcp[0] matches first; move it"},
         {ENTRY "git: [allow: push a/*, allow: push a/b refs/heads/x]", "says the same"},
-        {ENTRY "graphql: [deny: mutation *]", "allow nothing"},
+        {ENTRY "endpoints: {graphql: /**}\n  graphql: [deny: mutation *]", "allow nothing"},
+        {ENTRY "graphql: [allow: query *]", "to any path of the host"},
+        {ENTRY "mcp: [allow: x]", "`endpoints: {mcp: /mcp}`"},
         {ENTRY "graphql: []\n  http: [allow: GET /a]", "covers the whole host"},
-        {ENTRY "mcp: [{allow: x, arguments: " SMALL "}, approve: x]", NULL},
+        {ENTRY AT_MCP "mcp: [{allow: x, arguments: " SMALL "}, approve: x]", NULL},
         {ENTRY "git: [allow: push a/*, allow: delete a/b]", NULL},
     };
 
