@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "userspace/base/clock.h"
+#include "userspace/policy/rule_walk.h"
 
 /* One thing that a request draws on. */
 struct draw {
@@ -13,6 +14,38 @@ struct draw {
     enum reason reason;
     const char *rule;
 };
+
+struct keys {
+    uint64_t items[POLICY_MAX_RATES];
+    size_t count;
+};
+
+static uint64_t upload_key(const struct egress_entry *entry)
+{
+    return ~entry->own.digest;
+}
+
+static void add_key(struct keys *keys, uint64_t key, struct rate rate)
+{
+    if (rate.amount > 0 && keys->count < ARRAY_SIZE(keys->items))
+        keys->items[keys->count++] = key;
+}
+
+static bool add_keys(void *keys, const struct egress_entry *entry, const struct rule *rule)
+{
+    add_key(keys, rule->digest, rule->rate);
+    if (rule == &entry->own)
+        add_key(keys, upload_key(entry), entry->upload);
+    return false;
+}
+
+void budget_take_up(struct meter_book *book, const struct policy *policy)
+{
+    struct keys keys = {0};
+
+    policy_walk_rules(policy, add_keys, &keys);
+    meter_book_make_room(book, keys.items, keys.count);
+}
 
 static uint64_t size_of_fields(const struct http_fields *fields)
 {
@@ -25,8 +58,8 @@ static uint64_t size_of_fields(const struct http_fields *fields)
 
 static struct draw draw_upload(const struct egress_entry *entry, uint64_t size, uint64_t to_come)
 {
-    return (struct draw){~entry->own.digest,     entry->upload, size, to_come,
-                         REASON_UPLOAD_EXCEEDED, entry->id};
+    return (struct draw){upload_key(entry), entry->upload,          size,
+                         to_come,           REASON_UPLOAD_EXCEEDED, entry->id};
 }
 
 /* The one with the longest wait refuses, so that a client who waits that long finds room in all. */
@@ -61,7 +94,8 @@ static bool settle(struct meter_book *book, const struct draw *draws, size_t cou
 }
 
 bool budget_admit(struct meter_book *book, const struct verdict *verdict,
-                  const struct http_head *request, bool spends, struct outcome *refusal)
+                  const struct http_head *request, size_t read_ahead, bool spends,
+                  struct outcome *refusal)
 {
     struct draw draws[VERDICT_MAX_DUTIES + 1];
     size_t count = 0;
@@ -77,10 +111,10 @@ bool budget_admit(struct meter_book *book, const struct verdict *verdict,
 
     /* A head can carry data as well as a body can. */
     if (verdict->entry && verdict->entry->upload.amount > 0)
-        draws[count++] = draw_upload(verdict->entry,
-                                     request->method.size + request->target.size +
-                                         size_of_fields(&request->fields),
-                                     request->has_body ? (uint64_t)MAX(request->length, 0) : 0);
+        draws[count++] = draw_upload(
+            verdict->entry,
+            request->method.size + request->target.size + size_of_fields(&request->fields),
+            request->has_body ? (uint64_t)MAX(request->length, (int64_t)read_ahead) : 0);
 
     return settle(book, draws, count, spends, refusal);
 }

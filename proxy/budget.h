@@ -5,12 +5,16 @@
 #include "proxy/meter.h"
 #include "proxy/outcome.h"
 
+/* Call it when a policy comes into force. */
+void budget_take_up(struct meter_book *book, const struct policy *policy);
+
 /*
- * Is there room for the request's head, its declared body and each of its duties? If so, and
- * `spends`, it counts all of it but the body.
+ * Is there room for the request's head, its body and each of its duties? The body is as long as it
+ * declares, and no shorter than `read_ahead`. If so, and `spends`, it counts all but the body.
  */
 bool budget_admit(struct meter_book *book, const struct verdict *verdict,
-                  const struct http_head *request, bool spends, struct outcome *refusal);
+                  const struct http_head *request, size_t read_ahead, bool spends,
+                  struct outcome *refusal);
 
 /* For a piece of the body, or the trailers, before it is sent. */
 bool budget_spend_upload(struct meter_book *book, const struct egress_entry *entry,

@@ -2,6 +2,7 @@
 
 #include "proxy/budget.h"
 #include "proxy/exchange_state.h"
+#include "proxy/http/answer.h"
 #include "proxy/internal.h"
 #include "proxy/redirect.h"
 #include "proxy/refusal.h"
@@ -36,7 +37,7 @@ static void refuse(struct exchange *exchange)
 
     /* Before the client hears, so that its retry finds the approval there. */
     hold_end(exchange->hold);
-    answer_with(exchange, refusal.answer);
+    answer_with(exchange, http_answer_charge(refusal.answer, &exchange->visit->tenant->share));
     exchange->refusal_status = refusal.status;
     exchange->answers_last = refusal.follows_request;
 

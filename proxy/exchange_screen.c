@@ -132,6 +132,25 @@ static struct submission submission_of(struct exchange *exchange)
     };
 }
 
+/* Denies a request for which the rates have no room. It is counted once, however often judged. */
+static bool meet_budget(struct exchange *exchange, bool spends)
+{
+    struct meter_book *book = exchange->visit->tenant->meters;
+    struct ruling *ruling = &exchange->ruling;
+    struct outcome refusal;
+
+    if (exchange->is_counted || budget_admit(book, &ruling->verdict, exchange->request,
+                                             exchange->body.body.size, spends, &refusal)) {
+        exchange->is_counted |= spends;
+        return true;
+    }
+
+    ruling_deny(ruling, refusal.reason, refusal.detail);
+    ruling->outcome.rule = refusal.rule;
+    ruling->outcome.retry_after = refusal.retry_after;
+    return false;
+}
+
 /* How much of the body a person is to be asked about. One byte too many shows that it is larger. */
 static size_t wanted_size(const struct exchange *exchange)
 {
@@ -161,7 +180,7 @@ static bool ask(struct exchange *exchange, const struct submission *submission)
         deny_unread(exchange);
     else if (is_held && !body->is_whole && !submission_has_opening(submission))
         ruling_deny(&exchange->ruling, REASON_BODY_TOO_LARGE, TOO_LARGE_TO_HOLD);
-    else
+    else if (meet_budget(exchange, !is_held))
         hold_ask(exchange->hold, submission);
     return true;
 }
@@ -225,25 +244,6 @@ static bool could_go(const struct outcome *outcome)
            (outcome->reason == REASON_CREDENTIAL_UNAVAILABLE && !outcome->detail);
 }
 
-/* Denies a request for which the rates have no room. It is counted once, however often judged. */
-static bool meet_budget(struct exchange *exchange, bool spends)
-{
-    struct meter_book *book = exchange->visit->tenant->meters;
-    struct ruling *ruling = &exchange->ruling;
-    struct outcome refusal;
-
-    if (exchange->is_counted ||
-        budget_admit(book, &ruling->verdict, exchange->request, spends, &refusal)) {
-        exchange->is_counted |= spends;
-        return true;
-    }
-
-    ruling_deny(ruling, refusal.reason, refusal.detail);
-    ruling->outcome.rule = refusal.rule;
-    ruling->outcome.retry_after = refusal.retry_after;
-    return false;
-}
-
 /* One that is with the desk already keeps its place: the record may be back before the decision. */
 static bool meet_record(struct exchange *exchange)
 {
@@ -266,8 +266,8 @@ static bool pass_checks(struct exchange *exchange)
     if (!could_go(&ruling->outcome) || ruling->is_internal)
         return true;
 
-    /* Nobody is asked about what could not go, and what waits for a person uses nothing up. */
-    if (!meet_record(exchange) || !meet_budget(exchange, ruling->tier != TIER_APPROVE))
+    /* Nobody is asked about what could not go, and what has yet to wait uses nothing up. */
+    if (!meet_record(exchange) || !meet_budget(exchange, ruling->tier == TIER_ALLOW))
         return true;
     if (!consult_desk(exchange))
         return false;

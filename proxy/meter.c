@@ -24,6 +24,30 @@ void meter_book_close(struct meter_book *book)
         munmap(book, sizeof(*book));
 }
 
+static bool is_left_over(const struct meter *meter, const uint64_t *keys, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (meter->key == MAX(keys[i], 1))
+            return false;
+    }
+    return meter->period != 0;
+}
+
+/* While they fit, the others stay for an update that is undone. */
+void meter_book_make_room(struct meter_book *book, const uint64_t *keys, size_t count)
+{
+    size_t wanted = count;
+
+    for (size_t i = 0; i < METER_BOOK_SLOTS; i++)
+        wanted += is_left_over(&book->meters[i], keys, count);
+
+    /* A search ends at the first slot without a key, so that stays. */
+    for (size_t i = 0; wanted > METER_BOOK_SLOTS && i < METER_BOOK_SLOTS; i++) {
+        if (is_left_over(&book->meters[i], keys, count))
+            book->meters[i] = (struct meter){book->meters[i].key};
+    }
+}
+
 static uint64_t slice_length(uint64_t period)
 {
     return period / METER_SLICES + (period % METER_SLICES != 0 || period == 0);

@@ -11,6 +11,9 @@
 struct meter_book *meter_book_open(int fd);
 void meter_book_close(struct meter_book *book);
 
+/* Call it with the keys that are in use from now on, so that none of them takes another's slot. */
+void meter_book_make_room(struct meter_book *book, const uint64_t *keys, size_t count);
+
 /* The meter of that key, brought up to `now`. If its period has changed, its use counts as new. */
 struct meter *meter_find(struct meter_book *book, uint64_t key, struct rate rate, uint64_t now);
 

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "proxy/budget.h"
 #include "proxy/connection.h"
 #include "proxy/pool.h"
 #include "proxy/relay/tcp.h"
@@ -36,6 +37,8 @@ static void take_up_staged(struct tenant *tenant)
     tenant->environment = MOVE(tenant->staged.environment);
     free(MOVE(tenant->public_policy));
     tenant_drop_watchlist(tenant);
+    if (tenant->meters)
+        budget_take_up(tenant->meters, tenant->policy);
 }
 
 void tenant_unstage(struct tenant *tenant)

@@ -8,35 +8,42 @@ struct walk {
     void *context;
 };
 
-static bool offer(const struct walk *walk, const struct egress_entry *entry,
-                  const struct rule *rule)
-{
-    return (rule->tier == TIER_REVIEW || rule->tier == TIER_APPROVE) &&
-           walk->visit(walk->context, entry, rule);
-}
-
-static bool walk_entry(const struct walk *walk, const struct egress_entry *entry)
+static bool walk_entry(const struct egress_entry *entry, rule_visitor *visit, void *context)
 {
     for (size_t i = 0; i < entry->http_rule_count; i++) {
-        if (offer(walk, entry, &entry->http_rules[i].rule))
+        if (visit(context, entry, &entry->http_rules[i].rule))
             return true;
     }
     for (size_t i = 0; i < entry->list_count; i++) {
         for (size_t j = 0; j < entry->lists[i].count; j++) {
-            if (offer(walk, entry, &entry->lists[i].rules[j].rule))
+            if (visit(context, entry, &entry->lists[i].rules[j].rule))
                 return true;
         }
     }
-    return offer(walk, entry, &entry->own);
+    return visit(context, entry, &entry->own);
+}
+
+bool policy_walk_rules(const struct policy *policy, rule_visitor *visit, void *context)
+{
+    for (size_t i = 0; i < policy->entry_count; i++) {
+        if (walk_entry(&policy->entries[i], visit, context))
+            return true;
+    }
+    return false;
+}
+
+static bool visit_if_asking(void *context, const struct egress_entry *entry,
+                            const struct rule *rule)
+{
+    const struct walk *walk = context;
+
+    return (rule->tier == TIER_REVIEW || rule->tier == TIER_APPROVE) &&
+           walk->visit(walk->context, entry, rule);
 }
 
 bool policy_walk_asking_rules(const struct policy *policy, rule_visitor *visit, void *context)
 {
-    for (size_t i = 0; i < policy->entry_count; i++) {
-        if (walk_entry(&(struct walk){visit, context}, &policy->entries[i]))
-            return true;
-    }
-    return false;
+    return policy_walk_rules(policy, visit_if_asking, &(struct walk){visit, context});
 }
 
 static bool has_tier(void *tier, const struct egress_entry *entry, const struct rule *rule)

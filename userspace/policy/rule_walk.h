@@ -1,4 +1,4 @@
-/* The rules of a policy that ask a person, whichever list they are in. */
+/* The rules of a policy, whichever list they are in. */
 #pragma once
 
 #include "userspace/policy/policy.h"
@@ -6,7 +6,10 @@
 /* True stops the walk. */
 typedef bool rule_visitor(void *context, const struct egress_entry *entry, const struct rule *rule);
 
-/* Visits each of the tier `review` or `approve`. True if it was stopped. */
+/* Visits each, and each entry's own. True if it was stopped. */
+bool policy_walk_rules(const struct policy *policy, rule_visitor *visit, void *context);
+
+/* Likewise for those of the tier `review` or `approve`. */
 bool policy_walk_asking_rules(const struct policy *policy, rule_visitor *visit, void *context);
 
 /* Has it a rule of this tier, which is one of those two? */

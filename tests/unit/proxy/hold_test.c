@@ -34,7 +34,7 @@ static void start(void)
 }
 
 TestSuite(hold, .init = start, .fini = h2_stage_stop);
-TestSuite(hold_limits, .fini = stage_stop);
+TestSuite(hold_limits, .fini = h2_stage_stop);
 
 static bool says(const struct audit_event *event, enum event_text text, const char *expected)
 {
@@ -437,6 +437,36 @@ Test(hold, reviews_the_start_of_what_is_large_or_open_and_streams_it)
     end_expect(origin, "1\r\n!\r\n");
 }
 
+Test(hold, counts_a_review_against_the_rate_in_force_once_its_body_has_come)
+{
+    struct end *clients[] = {stage_connect(1), stage_connect(1)};
+
+    for (size_t i = 0; i < ARRAY_SIZE(clients); i++) {
+        end_send(clients[i], POST("/note") "Expect: 100-continue\r\n" SIZED(2));
+        end_expect(clients[i], CONTINUE);
+    }
+    stage_update(1, PLAIN("{review: 'POST /note', rate: 1/h}"), STAGE_SECRET);
+
+    ask_on(clients[0], "hi");
+    end_send(clients[1], "hi");
+    end_expect_refusal(clients[1], REASON_RATE_EXCEEDED);
+    clerk_assert_nothing_asked();
+}
+
+Test(hold, asks_nobody_about_chunks_that_are_over_the_upload_budget)
+{
+    struct end *client = stage_connect(1);
+
+    stage_update(1, ENTRY(PLAIN_HOST, "protocol: http, upload: 1Ki/h, http: [" TIERS "]"),
+                 STAGE_SECRET);
+    end_send(client, POST("/pay") CHUNKED "400\r\n");
+    send_filler(client, 1024);
+    end_send(client, "\r\n0\r\n\r\n");
+    end_expect_refusal(client, REASON_UPLOAD_EXCEEDED);
+    clerk_assert_nothing_asked();
+    stage_assert_nothing_dialled();
+}
+
 Test(hold_limits, end_a_slow_body)
 {
     struct proxy_limits limits = PROXY_DEFAULT_LIMITS;
@@ -473,4 +503,31 @@ Test(hold_limits, charge_held_bodies_to_the_sandbox)
             clerk_answer(clerk_take(), ANSWER_PENDING);
     }
     end_expect_refusal(clients[1], REASON_QUOTA_EXCEEDED);
+}
+
+/* It has a sentence for each message of the batch. */
+Test(hold_limits, charge_an_unread_refusal_to_the_sandbox)
+{
+    AUTO_BUFFER struct buffer batch = BUFFER(SIZE_MAX);
+    struct proxy_limits limits = PROXY_DEFAULT_LIMITS;
+
+    limits.buffered_bytes = (size_t)256 * 1024;
+    start_with(&limits);
+    stage_update(1, ENTRY(PLAIN_HOST, "protocol: http, mcp: [allow: read]"), STAGE_SECRET);
+    for (size_t i = 0; i < 400; i++)
+        buffer_format(&batch, "%c{\"jsonrpc\":\"2.0\",\"id\":1,\"method\":\"a\"}", i ? ',' : '[');
+    buffer_append_byte(&batch, ']');
+
+    struct h2_end *client = h2_end_client(stage_connect(1));
+    h2_end_head(
+        client, 1, MORE,
+        H2_PLAIN(
+            "POST",
+            "/mcp") "|content-type=application/json|accept=application/json, text/event-stream");
+    h2_end_data(client, 1, LAST, batch.data);
+    h2_end_skip_to(client, "HEAD 1 :status=200*");
+
+    struct end *next = stage_connect(1);
+    end_send(next, HEAD_OF("PUT", PLAIN_HOST, "/mcp") SIZED(0));
+    end_expect_refusal(next, REASON_QUOTA_EXCEEDED);
 }

@@ -1,7 +1,9 @@
 #include <criterion/criterion.h>
 #include <sys/mman.h>
 
-#include "proxy/meter.h"
+#include "proxy/budget.h"
+#include "tests/unit/policy/support.h"
+#include "userspace/base/clock.h"
 
 #define SECOND 1000ull
 #define MINUTE (60 * SECOND)
@@ -78,6 +80,24 @@ Test(meter, a_full_book_gives_up_the_meter_that_ends_first)
     for (uint64_t key = 2; key < 3 * METER_BOOK_SLOTS; key++)
         cr_assert_eq(spend(book, key, (struct rate){1, MINUTE}, 1, key), 0);
     cr_assert_neq(spend(book, 1, (struct rate){1, HOUR}, 1, MINUTE), 0);
+}
+
+Test(meter, those_of_earlier_policies_crowd_out_none_that_is_in_force)
+{
+    AUTO(book) struct meter_book *book = meter_book_open(-1);
+    AUTO(policy) struct policy *policy = load(EGRESS "- {host: a.test, rate: 1/h, upload: 1Ki/h}");
+    const struct verdict verdict = verdict_of_rule(policy->entries, &policy->entries->own);
+    const struct http_head request = {.method = SLICE("GET")};
+    uint64_t now = clock_now() / NANOSECONDS_PER_MILLISECOND;
+    struct outcome refusal;
+
+    for (uint64_t key = 1; key <= METER_BOOK_SLOTS; key++)
+        cr_assert_eq(spend(book, key, (struct rate){1, 24 * HOUR}, 1, now), 0);
+
+    for (int round = 0; round < 3; round++) {
+        budget_take_up(book, policy);
+        cr_assert_eq(budget_admit(book, &verdict, &request, 0, true, &refusal), round == 0);
+    }
 }
 
 Test(meter, a_book_of_format_1_opens_whole)
