@@ -238,12 +238,10 @@ def test_no_length_pushes_the_host_or_the_body_out_of_sight(office):
     for _ in range(12):
         command = ["sh", "-c", 'shift; "$@"; exit', "sh", "x" * 900, *command]
     office.guest.start(command)
-    (approval,) = wait_until(
-        lambda: [each for each in office.agent.approvals() if len(each["processes"]) > 12],
-        "the approval, with its processes",
-    )
+    uid = office.agent.wait_approval()["id"]
+    wait_until(lambda: len(office.agent.approval(uid)["processes"]) > 12, "the process chain")
     console = office.sign_in("approve")
-    console.show(approval["id"])
+    console.show(uid)
 
     # The process that asked is the last, and the next part follows it closely.
     chain, asker, following = console.evaluate(
