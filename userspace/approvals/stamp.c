@@ -18,6 +18,10 @@ static uint64_t stamp_of(const struct egress_entry *entry, const struct rule *ru
         key[0] = table_hash_with(key, parts[i] ?: "", slice_of(parts[i]).size);
     if (entry->mirror)
         key[0] = table_hash_with(key, entry->mirror->url, slice_of(entry->mirror->url).size);
+
+    /* The rule's digest has only the first port, so that its rates outlast a change of the rest. */
+    for (size_t i = 1; i < entry->port_count; i++)
+        key[0] = table_hash_with(key, &entry->ports[i], sizeof(entry->ports[i]));
     return key[0];
 }
 
