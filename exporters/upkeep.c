@@ -95,6 +95,12 @@ int upkeep_open(struct upkeep *upkeep, struct spool *spool, struct slice boot_id
     upkeep->marks = take_stock(upkeep, boot, had_spool);
     if (err == -EBADMSG)
         upkeep->marks.flags |= MARK_OWES_SPOOL_LOST;
+
+    /* Marks reach the disk late, so the shipper may have got further than those that are left. */
+    if (upkeep->marks.flags & MARK_OWES_MACHINE_DOWN) {
+        upkeep_sync_spool(upkeep);
+        upkeep_collect(upkeep, true);
+    }
     store_marks(upkeep);
     return 0;
 }

@@ -65,6 +65,30 @@ Test(export_power, numbers_that_are_used_again_follow_a_gap_that_says_from_where
     cr_assert_eq(read_marks().flags, 0);
 }
 
+static void sync_twice_and_lose_the_later_marks(void)
+{
+    cabinet_resume();
+    cabinet_settle();
+    struct spool_marks earlier = read_marks();
+
+    cabinet_send_requests(DESK_SANDBOX, 3);
+    cabinet_settle();
+    cr_assert_eq(spool_marks_write(desk.exporter->archive->upkeep.marks_fd, &earlier), 0);
+}
+
+/* To a shipper that had got further than the marks, it would be a spool put back from a copy. */
+Test(export_power, marks_that_missed_the_disk_are_brought_up_to_date_before_anyone_reads_them)
+{
+    cabinet_crash_after(sync_twice_and_lose_the_later_marks);
+    struct spool_marks stale = read_marks();
+
+    reboot();
+    cr_assert_eq(cabinet_open(), 0);
+    cr_assert_lt(stale.synced.at.position, spool_end(cabinet_spool()));
+    cr_assert_eq(read_marks().synced.at.position, spool_end(cabinet_spool()));
+    cr_assert_eq(read_marks().synced.spool, stale.synced.spool);
+}
+
 Test(export_power, an_audit_file_that_lost_its_end_gets_it_again)
 {
     cabinet_crash_after(sync_three_and_deliver_two_more);
