@@ -205,8 +205,10 @@ static int read_commit(struct backlog *backlog, const struct frame *frame, struc
 static int read_frame(struct backlog *backlog, const struct frame *frame, uint64_t end,
                       struct parcel **out)
 {
-    if (frame->kind == FRAME_COMMIT)
+    if (frame->kind == FRAME_COMMIT) {
+        backlog->progress.surveyed = MAX(backlog->progress.surveyed, end);
         return read_commit(backlog, frame, out);
+    }
 
     bool is_known =
         frame->kind == FRAME_EVENT || frame->kind == FRAME_STATE || frame->kind == FRAME_IDENTITY;
@@ -267,7 +269,7 @@ void backlog_settle(struct backlog *backlog, struct parcel *parcel)
         DL_DELETE(backlog->lanes, lane);
 }
 
-/* Without memory it stays, and is refused again. */
+/* It is its lane's only parcel. Without memory it stays, and is refused again. */
 static void replace_if_too_large(struct backlog *backlog, struct parcel *large)
 {
     struct lane *lane = large->lane;
@@ -276,9 +278,9 @@ static void replace_if_too_large(struct backlog *backlog, struct parcel *large)
     if (large->is_stand_in || !is_too_large(lane, large->size))
         return;
 
-    struct parcel *stand_in = pack_stand_in(backlog, lane, large->after, &gap);
-    if (stand_in) {
-        stand_in->position = large->position;
+    pack_stand_in(backlog, lane, large->after, &gap);
+    if (large->next) {
+        large->next->position = large->position;
         drop(backlog, lane, large);
     }
 }

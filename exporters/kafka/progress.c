@@ -7,7 +7,10 @@
 /* Each segment restates the ended records that the exporter remembers, so more must be kept. */
 #define KEPT_ENDED (3 * (size_t)LEDGER_MAX_ENDED)
 
-/* Two of the largest segments: a record that is silent for so long has been forgotten. */
+/*
+ * Two of the largest segments: a record that is silent for so long has been forgotten. That counts
+ * only up to a commit, for after segments were dropped it may be in the rest of a checkpoint.
+ */
 #define LONGEST_SILENCE (512ull * 1024 * 1024)
 
 struct shipment *progress_find_or_add(struct progress *progress, struct slice uid)
@@ -64,7 +67,7 @@ void progress_tidy(struct progress *progress)
         if (!is_behind(progress, shipment))
             continue;
         if (shipment->is_ended ? ended-- > KEPT_ENDED
-                               : progress->position - shipment->last_position > LONGEST_SILENCE)
+                               : progress->surveyed > shipment->last_position + LONGEST_SILENCE)
             forget(progress, shipment);
     }
 }

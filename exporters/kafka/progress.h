@@ -48,6 +48,7 @@ struct progress {
     uint64_t target;    /* a digest of the cluster's id and the topics, or 0 */
     uint64_t position;  /* every event before it is delivered */
     uint64_t delivered; /* events, and those that a delivered gap stands for */
+    uint64_t surveyed;  /* the end of the furthest commit that has been read; it is not saved */
     struct shipment *shipments;
 };
 

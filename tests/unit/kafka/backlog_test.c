@@ -251,6 +251,36 @@ Test(kafka_backlog, counts_what_was_dropped_for_each_log_and_the_rest_for_the_no
     cr_assert(rig.lost == 4 && rig.lost_of_forgotten == 5);
 }
 
+Test(kafka_backlog, forgets_no_record_for_its_silence_in_what_was_dropped)
+{
+    struct spool_place synced;
+    struct parcel *parcel = NULL;
+
+    store(2, 0, 5);
+    store(3, 0, 5);
+    assert_complete();
+    save();
+    crash();
+
+    store(2, 0, 1);
+    rig.is_forgotten[3] = true;
+    rig.end += UINT32_MAX;
+    begin_segment();
+    drop_segments(1);
+
+    /* The cursor is saved when only a part of the checkpoint has been read. */
+    cr_assert_eq(spool_reader_look(rig.backlog.reader, &synced), 0);
+    cr_assert_eq(backlog_read(&rig.backlog, &parcel), 0);
+    backlog_review(&rig.backlog);
+    progress_tidy(&rig.backlog.progress);
+
+    assert_complete();
+    cr_assert_eq(rig.lost, 1);
+
+    progress_tidy(&rig.backlog.progress);
+    cr_assert_eq(HASH_COUNT(rig.backlog.progress.shipments), RECORDS - 1);
+}
+
 Test(kafka_backlog, puts_one_gap_in_place_of_an_event_that_is_too_large)
 {
     store(1, 0, 11);
