@@ -1,10 +1,12 @@
 """The shipper against librdkafka's mock cluster. tests/interop has a real broker."""
 
+import ctypes
 import json
 import os
 import shutil
 import signal
 from collections import defaultdict
+from contextlib import contextmanager
 from pathlib import Path
 
 from confluent_kafka import KafkaError
@@ -14,6 +16,7 @@ from tests.lab.kafka import AUDIT, LIFECYCLE, MockKafka, wait_caught_up, wait_fo
 from tests.lab.metrics import PORT, Endpoint
 from tests.lab.system import CHECKOUT
 
+PTRACE_SEIZE = 0x4206
 POLICY = "version: 1"
 LENDING = """
     version: 1
@@ -64,14 +67,24 @@ def wait_shipped(agent, kafka, topics=(), keep=lambda line: True, **where):
     )
 
 
-def assert_same_as_file(agent, kafka):
-    messages = kafka.read()
+def assert_same_as_file(agent, messages):
     assert by_log(each.value for each in messages) == by_log(filed(agent))
     for each in messages:
         assert each.key == each.event.at("metadata.correlation_uid")
         assert each.topic == f"keyweir.{each.event.at('metadata.log_name')}"
     places = {(each.key, each.topic, each.partition) for each in messages}
     assert len(places) == len({(key, topic) for key, topic, _ in places})
+
+
+@contextmanager
+def dying_slowly(pid):
+    """Kills it. As if a disk held it, its parent cannot reap it until its tracer has."""
+    assert ctypes.CDLL(None).ptrace(PTRACE_SEIZE, pid, None, None) == 0
+    os.kill(pid, signal.SIGKILL)
+    try:
+        yield
+    finally:
+        os.waitpid(pid, 0)
 
 
 def verify(lab, messages):
@@ -112,9 +125,12 @@ def test_events_outlast_an_outage_crashes_and_a_fatal_error(lab, api, secret):
     shown = lab.keyweir("health").ok().stdout
     assert "Kafka: failing" in shown and f"Last error: {kafka.servers}" in shown
 
-    for part in "shipper", "exporter":
-        agent.kill_part(*agent.parts(part))
+    with dying_slowly(shipper):
+        wait_for_state(agent, "failing", "the shipper has died")
         look_up(other)
+        assert not agent.parts("shipper")
+    agent.kill_part(*agent.parts("exporter"))
+    look_up(other)
     kafka.start()
     wait_caught_up(agent)
     wait_for_state(agent, "ok")
@@ -134,8 +150,9 @@ def test_events_outlast_an_outage_crashes_and_a_fatal_error(lab, api, secret):
 
     result.events.one("agent.stop")
     assert result.events.one("agent.helper_restart", unmapped__helper="shipper")
-    assert_same_as_file(agent, kafka)
-    verify(lab, kafka.read()).ok()
+    messages = kafka.read()
+    assert_same_as_file(agent, messages)
+    verify(lab, messages).ok()
     assert 1 <= result.stderr.count("Connection refused") <= 2, result.stderr
     assert "Kafka takes events again" in result.stderr
 
@@ -163,9 +180,10 @@ def test_what_a_stop_leaves_goes_at_the_next_start_whatever_became_of_the_cursor
     agent.start()
     wait_caught_up(agent)
     agent.stop()
-    assert_same_as_file(agent, kafka)
-    first = kafka.read(LIFECYCLE)[0].value
-    assert [each.value for each in kafka.read()].count(first) == 1
+    messages = kafka.read()
+    assert_same_as_file(agent, messages)
+    first = next(each.value for each in messages if each.topic == LIFECYCLE)
+    assert [each.value for each in messages].count(first) == 1
 
     for file in lab.state.glob("kafka.cursor.*"):
         file.write_bytes(file.read_bytes()[:-3])
@@ -267,10 +285,9 @@ def test_each_record_is_told_what_the_spool_dropped(lab):
     wait_caught_up(agent)
     agent.stop()
 
-    stored, shipped = by_log(filed(agent)), by_log(each.value for each in kafka.read())
-    gaps = Events.parse(b"\n".join(each.value for each in kafka.read())).where(
-        unmapped__cause="not_delivered"
-    )
+    values = [each.value for each in kafka.read()]
+    stored, shipped = by_log(filed(agent)), by_log(values)
+    gaps = Events.parse(b"\n".join(values)).where(unmapped__cause="not_delivered")
     assert (
         gaps.one(unmapped__sandbox=quiet.name, unmapped__log="lifecycle").at("unmapped.lost") == 1
     )

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/param.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
@@ -16,6 +17,9 @@
 #define CHANNEL_CAPACITY (2 * 1024 * 1024)
 #define EXIT_PATIENCE_MS 10000
 #define MAX_ERRNO 4095
+
+/* More than a channel holds and an exporter sends in a minute. */
+#define MAX_NOTICES_PER_REPLY 65536
 
 static _Noreturn void become_helper(const struct helper *helper, int channel)
 {
@@ -164,15 +168,31 @@ static int take_message(struct helper *helper, void *result, size_t size, struct
     return 0;
 }
 
-static int await_message(struct helper *helper, void *result, size_t size, struct diag *diag)
+/* Notices do not renew its patience, and the time spent on them is not held against it. */
+static int await_reply(struct helper *helper, void *result, size_t size, struct diag *diag)
 {
     struct pollfd readable = {.fd = helper->channel, .events = POLLIN};
+    uint64_t patience = (uint64_t)helper->patience_ms * NANOSECONDS_PER_MILLISECOND;
+    unsigned unanswered = helper->unanswered;
 
     if (!helper_is_up(helper))
         return report_death(helper, diag);
-    if (TEMP_FAILURE_RETRY(poll(&readable, 1, helper->patience_ms)) != 1)
-        return channel_failed(helper, -ETIMEDOUT, diag);
-    return take_message(helper, result, size, diag);
+
+    for (size_t i = 0; i < MAX_NOTICES_PER_REPLY; i++) {
+        int timeout = (int)(patience / NANOSECONDS_PER_MILLISECOND);
+        uint64_t start = clock_now();
+
+        if (TEMP_FAILURE_RETRY(poll(&readable, 1, timeout)) != 1)
+            break;
+
+        uint64_t waited = clock_now() - start;
+        patience -= MIN(waited, patience);
+
+        int err = take_message(helper, result, size, diag);
+        if (err < 0 || helper->unanswered != unanswered)
+            return err;
+    }
+    return channel_failed(helper, -ETIMEDOUT, diag);
 }
 
 int helper_await(struct helper *helper, void *result, size_t size, struct diag *diag)
@@ -181,7 +201,7 @@ int helper_await(struct helper *helper, void *result, size_t size, struct diag *
     int first = 0;
 
     while (helper->unanswered > 0 && (first == 0 || helper_is_up(helper))) {
-        int err = await_message(helper, result, size, first == 0 ? diag : &later);
+        int err = await_reply(helper, result, size, first == 0 ? diag : &later);
 
         first = first ?: err;
     }
@@ -212,6 +232,15 @@ bool helper_is_overdue(const struct helper *helper)
 
     return helper->is_probed && clock_now() - helper->probed > patience &&
            poll(&readable, 1, 0) == 0;
+}
+
+bool helper_lingers(const struct helper *helper)
+{
+    siginfo_t ended = {0};
+
+    return helper->pid > 0 &&
+           waitid(P_PID, (id_t)helper->pid, &ended, WEXITED | WNOHANG | WNOWAIT) == 0 &&
+           ended.si_pid == 0;
 }
 
 void helper_stop(struct helper *helper)

@@ -69,6 +69,9 @@ void helper_abandon(struct helper *helper);
 /* Tells it to finish, without waiting. */
 void helper_dismiss(struct helper *helper);
 
+/* Would helper_stop() have to wait? Even one that is killed stays until the disk lets it go. */
+bool helper_lingers(const struct helper *helper);
+
 /* Waits until it has gone, and says so if it did not end well. */
 void helper_stop(struct helper *helper);
 

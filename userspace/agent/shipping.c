@@ -227,9 +227,12 @@ static void on_event(evutil_socket_t fd, short what, void *context)
     unsigned unanswered = helper->unanswered;
     struct diag diag;
 
-    /* One that was dismissed has had a tick in which to leave. */
-    if (!shipping->is_enabled) {
+    /* One that was dismissed has had a tick in which to leave. Nothing waits for it to go. */
+    if (!helper_is_up(helper) && helper_lingers(helper)) {
         helper_abandon(helper);
+        return;
+    }
+    if (!shipping->is_enabled) {
         helper_stop(helper);
         event_del(shipping->tick);
         return;
