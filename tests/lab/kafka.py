@@ -3,11 +3,12 @@
 import ctypes
 import json
 import sys
+import time
 from contextlib import closing
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, TopicPartition
+from confluent_kafka import Consumer, KafkaError, TopicPartition
 
 from tests.lab.audit import Event
 from tests.lab.waiting import TIMEOUT, wait_until
@@ -21,6 +22,7 @@ LIFECYCLE = "keyweir.lifecycle"
 PARTITIONS = 4
 PRODUCE_REQUEST = 0
 PROBLEM_SIZE = 512
+ORDER_PAUSE = 0.005
 NEXT_NUMBER = slice(40, 48)  # of a struct spool_place, after its struct slate_header
 
 _library = ctypes.CDLL("librdkafka.so.1")
@@ -80,8 +82,10 @@ class MockKafka:
         _call("mock_cluster_destroy", self._cluster)
         _call("destroy", self._client)
 
-    def _order(self, name: str, *arguments: Any) -> None:
-        assert _call(f"mock_{name}", self._cluster, *arguments) == 0, name
+    def _order(self, name: str, *arguments: Any, result: Any = ctypes.c_int) -> None:
+        # The cluster overlooks for a second an order that comes just as it has answered another.
+        time.sleep(ORDER_PAUSE)
+        assert not _call(f"mock_{name}", self._cluster, *arguments, result=result), name
 
     def config(self, **properties: Any) -> dict[str, Any]:
         """The value of `kafka`, with `_` in a keyword for a dot."""
@@ -100,7 +104,7 @@ class MockKafka:
 
     def set_topic_error(self, topic: str, error: int) -> None:
         """What metadata says of the topic: a code of KafkaError's, or 0."""
-        _call("mock_topic_set_error", self._cluster, topic, error)
+        self._order("topic_set_error", topic, error, result=None)
 
     def fail_next_produce(self, *errors: int) -> None:
         codes = (ctypes.c_int * len(errors))(*errors)
@@ -121,13 +125,13 @@ class MockKafka:
             "group.id": "lab",
             "enable.auto.commit": False,
             "enable.partition.eof": True,
+            "auto.offset.reset": "earliest",
             "fetch.wait.max.ms": 10,
             "log_level": 0,
         }
         with closing(self._lab.node.call(lambda: Consumer(settings))) as consumer:
-            consumer.assign(
-                [TopicPartition(*at, self._offsets.get(at, OFFSET_BEGINNING)) for at in unread]
-            )
+            # Asking where a partition begins would take half a second.
+            consumer.assign([TopicPartition(*at, self._offsets.get(at, 0)) for at in unread])
             while unread:
                 got = consumer.poll(TIMEOUT)
                 assert got is not None, f"no end of {unread}"
