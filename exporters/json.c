@@ -13,11 +13,22 @@ static bool is_plain(char byte)
     return byte >= ' ' && byte <= '~' && byte != '"' && byte != '\\';
 }
 
-/* Controls, and the blocks that hold the direction marks and the characters without width. */
+/* With the whole block that has the odd spaces in it. */
 static bool is_unprintable(uint32_t code_point)
 {
-    return code_point <= 0x9f || code_point == 0x061c || code_point == 0xfeff ||
-           (code_point >= 0x2000 && code_point <= 0x206f);
+    return text_is_unseen(code_point) || (code_point >= 0x2000 && code_point <= 0x206f);
+}
+
+/* Past the first plane, JSON spells it as UTF-16 does. */
+static void put_code_point(struct buffer *out, uint32_t code_point)
+{
+    const uint32_t past_first_plane = code_point - 0x10000;
+
+    if (code_point <= UINT16_MAX)
+        buffer_format(out, "\\u%04x", code_point);
+    else
+        buffer_format(out, "\\u%04x\\u%04x", 0xd800 + (past_first_plane >> 10),
+                      0xdc00 + (past_first_plane & 0x3ff));
 }
 
 /* Writes the first character, which is not plain, and returns its size. */
@@ -38,7 +49,7 @@ static size_t put_special(struct buffer *out, struct slice text)
         buffer_append_byte(out, '\\');
         buffer_append_byte(out, letters[original - originals]);
     } else if (is_unprintable(code_point)) {
-        buffer_format(out, "\\u%04x", code_point);
+        put_code_point(out, code_point);
     } else {
         buffer_append(out, slice_head(text, size));
     }

@@ -31,6 +31,19 @@ Test(export_json, escapes_what_could_steer_a_terminal_and_spells_out_invalid_byt
                                           "\\\\xff \\\\xed\\\\xa0\\\\x80\"");
 }
 
+Test(export_json, escapes_characters_without_width_and_keeps_their_value)
+{
+    AUTO_BUFFER struct buffer out = BUFFER(256);
+    const struct slice text = SLICE("a\U000e0041\ufe0f\u00ad\U0001f600");
+
+    json_put_text(&out, NULL, text);
+    cr_assert_str_eq(buffer_string(&out), "\"a\\udb40\\udc41\\ufe0f\\u00ad\U0001f600\"");
+
+    json_t *string = json_loads(buffer_string(&out), JSON_DECODE_ANY, NULL);
+    cr_assert_str_eq(json_string_value(string), text.data);
+    json_decref(string);
+}
+
 Test(export_json, makes_valid_json_of_every_pair_of_bytes)
 {
     AUTO_BUFFER struct buffer out = BUFFER(2 * 1024 * 1024);
