@@ -22,6 +22,8 @@ static uint64_t stamp_of(const struct egress_entry *entry, const struct rule *ru
     /* The rule's digest has only the first port, so that its rates outlast a change of the rest. */
     for (size_t i = 1; i < entry->port_count; i++)
         key[0] = table_hash_with(key, &entry->ports[i], sizeof(entry->ports[i]));
+    for (size_t i = 0; i < entry->address_count; i++)
+        key[0] = table_hash_with(key, &entry->addresses[i], sizeof(entry->addresses[i]));
     return key[0];
 }
 

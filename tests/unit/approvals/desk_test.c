@@ -151,17 +151,27 @@ Test(desk, nothing_that_was_decided_follows_a_host_to_another_mirror)
     cr_expect_eq(office_ask(0, PAY, 2).kind, ANSWER_PENDING);
 }
 
-#define ON_PORTS(ports) \
-    "{version: 1, egress: [{host: api.test, protocol: https, ports: [" ports "], " \
+#define HOST_WITH(keys) \
+    "{version: 1, egress: [{host: api.test, protocol: https, " keys ", " \
     "http: [{approve: POST /pay}, {approve: POST /drop}]}]}"
 
 Test(desk, a_grant_does_not_spread_to_a_port_that_an_update_adds)
 {
     office_open(DEFAULTS);
-    office_set_policy(0, ON_PORTS("443"));
+    office_set_policy(0, HOST_WITH("ports: [443]"));
     struct petition_answer granted = pass_one(PAY, "{\"for\": \"1h\"}");
 
-    office_set_policy(0, ON_PORTS("443, 8443"));
+    office_set_policy(0, HOST_WITH("ports: [443, 8443]"));
+    cr_expect_str_eq(office_read(granted.id, "grant.state"), "revoked");
+}
+
+Test(desk, a_grant_does_not_spread_to_addresses_that_an_update_adds)
+{
+    office_open(DEFAULTS);
+    office_set_policy(0, HOST_WITH("addresses: [10.1.0.0/24]"));
+    struct petition_answer granted = pass_one(PAY, "{\"for\": \"1h\"}");
+
+    office_set_policy(0, HOST_WITH("addresses: [10.1.0.0/16]"));
     cr_expect_str_eq(office_read(granted.id, "grant.state"), "revoked");
 }
 
