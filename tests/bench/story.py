@@ -14,8 +14,8 @@ TELL = """
         event["metadata"]["sequence"] = "@sequence"
     lines = [json.dumps(event).replace('"@sequence"', "@sequence") for event in events]
 
-    story = subprocess.Popen([binary, "story", "--audit", "-", "--html", "/dev/null"],
-                             stdin=subprocess.PIPE, text=True)
+    story = subprocess.Popen([binary, "story", "--audit", "-", "--html", "-"],
+                             stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, text=True)
     letters = str.maketrans("0123456789", "abcdefghij")
     for number in range(int(total)):
         run = str(number // len(lines))
