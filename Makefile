@@ -21,8 +21,11 @@ WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wvla -Wstrict-prototypes -Wmissin
 LANGUAGE = -std=gnu11 -D_GNU_SOURCE -iquote . $(shell pkg-config --cflags $(LIBRARIES))
 
 ifeq ($(VARIANT),sanitize)
-CFLAGS ?= -O1 -g -fno-omit-frame-pointer
-VARIANT_FLAGS := -fsanitize=address,undefined -fno-sanitize-recover=all
+CFLAGS ?= -Og -g1 -fno-omit-frame-pointer
+# UBSan traps, and ASan reports where. Its own messages need megabytes of data, which each process
+# of each test would have to relocate and register. UBSAN=-fno-sanitize-recover=all gives them.
+UBSAN ?= -fsanitize-undefined-trap-on-error
+VARIANT_FLAGS := -fsanitize=address,undefined $(UBSAN)
 else
 CFLAGS ?= -O2 -g
 VARIANT_FLAGS := -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=3 -fstack-protector-strong \

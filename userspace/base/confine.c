@@ -41,6 +41,12 @@ static const int common_calls[] = {
 
 #ifdef __SANITIZE_ADDRESS__
 static const bool sanitized = true;
+
+/* So that UBSan's traps are reported, in helpers too, which have no environment. */
+const char *__asan_default_options(void)
+{
+    return "handle_sigill=1:handle_sigtrap=1";
+}
 #else
 static const bool sanitized = false;
 #endif
