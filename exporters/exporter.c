@@ -51,10 +51,9 @@ struct exporter *exporter_new(struct slice hostname, struct sink *sink, int coun
 
 struct trail *exporter_find(struct exporter *exporter, uint32_t id)
 {
-    struct trail *trail = NULL;
-
-    HASH_FIND(hh, exporter->trails, &id, sizeof(id), trail);
-    return trail;
+    if (!exporter->last_found || exporter->last_found->id != id)
+        HASH_FIND(hh, exporter->trails, &id, sizeof(id), exporter->last_found);
+    return exporter->last_found;
 }
 
 static int lack_trail(uint32_t id, struct diag *diag)
@@ -87,6 +86,7 @@ static void drop_trail(struct exporter *exporter, struct trail *trail)
     if (exporter->unticked == trail)
         exporter->unticked = trail->hh.next;
 
+    exporter->last_found = NULL;
     table_budget_refund(&exporter->tables, trail);
     HASH_DELETE(hh, exporter->trails, trail);
     trail_free(trail);

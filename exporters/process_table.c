@@ -63,11 +63,20 @@ static void program_release(struct process_table *table, struct shared_program *
     free(shared);
 }
 
+static bool is_after_all(const struct process_table *table, const struct process_key *key)
+{
+    return key->started > table->latest.started ||
+           (key->started == table->latest.started && key->generation > table->latest.generation);
+}
+
+/* A large table is slow to search, and most keys are new, or have just been used. */
 static struct process_entry *find_entry(struct process_table *table, const struct process_key *key)
 {
     struct process_entry *entry = table->running;
 
-    /* Most events are of a process that has just made one, and a large table is slow to search. */
+    if (is_after_all(table, key))
+        return NULL;
+
     for (int i = 0; entry && i < RECENT_COUNT; i++) {
         entry = entry->prev;
         if (memcmp(&entry->key, key, sizeof(*key)) == 0)
@@ -135,6 +144,8 @@ static void add(struct process_table *table, const struct actor *actor, const st
         return;
     }
 
+    if (is_after_all(table, &actor->key))
+        table->latest = actor->key;
     table->additions++;
     entry->key = actor->key;
     entry->program = program;

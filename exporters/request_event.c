@@ -87,7 +87,8 @@ static void write_request(struct trail *trail, const struct audit_event *event)
         json_put_number(out, "code", facts->status);
         json_put_number(out, "latency", facts->latency_ms);
         json_end_object(out);
-        buffer_format(&trail->outlet->message, " and got %u", facts->status);
+        buffer_append(&trail->outlet->message, SLICE(" and got "));
+        json_append_digits(&trail->outlet->message, facts->status);
     }
 
     verdict_put(trail, event);

@@ -152,15 +152,17 @@ void verdict_put(struct trail *trail, const struct audit_event *event)
 void verdict_name_destination(struct buffer *message, const struct audit_event *event)
 {
     const struct event_facts *facts = &event->facts;
-    struct address_text address = address_format(&facts->destination);
 
     if (event->text[EVENT_HOST].size > 0)
         buffer_append(message, event->text[EVENT_HOST]);
     else if (!is_set(&facts->destination))
         buffer_append(message, SLICE("an unknown address"));
     else
-        buffer_format(message, address_is_v4(&facts->destination) ? "%s" : "[%s]", address.text);
+        buffer_format(message, address_is_v4(&facts->destination) ? "%s" : "[%s]",
+                      address_format(&facts->destination).text);
 
-    if (facts->port != 0)
-        buffer_format(message, ":%u", facts->port);
+    if (facts->port != 0) {
+        buffer_append_byte(message, ':');
+        json_append_digits(message, facts->port);
+    }
 }

@@ -66,7 +66,11 @@ void buffer_append(struct buffer *buffer, struct slice bytes)
 
 void buffer_append_byte(struct buffer *buffer, char byte)
 {
-    buffer_append(buffer, (struct slice){&byte, 1});
+    if (count_spare(buffer) == 0 && !buffer_reserve(buffer, 1))
+        return;
+
+    buffer->data[buffer->size] = byte;
+    buffer_commit(buffer, 1);
 }
 
 void buffer_append_item(struct buffer *buffer, const char *string)
@@ -112,11 +116,6 @@ void buffer_truncate(struct buffer *buffer, size_t size)
 
     buffer->size = size;
     buffer->data[size] = '\0';
-}
-
-struct slice buffer_slice(const struct buffer *buffer)
-{
-    return (struct slice){buffer->data, buffer->size};
 }
 
 const char *buffer_string(const struct buffer *buffer)

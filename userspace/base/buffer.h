@@ -32,7 +32,10 @@ void buffer_commit(struct buffer *buffer, size_t size);
 /* Keeps the first `size` bytes and the memory, and clears `failed`. */
 void buffer_truncate(struct buffer *buffer, size_t size);
 
-struct slice buffer_slice(const struct buffer *buffer);
+static inline struct slice buffer_slice(const struct buffer *buffer)
+{
+    return (struct slice){buffer->data, buffer->size};
+}
 
 /* Never NULL. */
 const char *buffer_string(const struct buffer *buffer);

@@ -3,22 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-struct slice slice_of(const char *string)
-{
-    return (struct slice){string, string ? strlen(string) : 0};
-}
-
-bool slice_equal(struct slice left, struct slice right)
-{
-    return left.size == right.size &&
-           (left.size == 0 || memcmp(left.data, right.data, left.size) == 0);
-}
-
-char ascii_lower(char byte)
-{
-    return byte >= 'A' && byte <= 'Z' ? (char)(byte - 'A' + 'a') : byte;
-}
-
 bool slice_equal_nocase(struct slice left, struct slice right)
 {
     if (left.size != right.size)
@@ -60,21 +44,6 @@ ptrdiff_t slice_find(struct slice slice, struct slice needle)
 
     const char *found = memmem(slice.data, slice.size, needle.data, needle.size);
     return found ? found - slice.data : -1;
-}
-
-struct slice slice_head(struct slice slice, size_t size)
-{
-    return (struct slice){slice.data, size < slice.size ? size : slice.size};
-}
-
-struct slice slice_skip(struct slice slice, size_t size)
-{
-    if (slice.size == 0)
-        return slice;
-    if (size > slice.size)
-        size = slice.size;
-
-    return (struct slice){slice.data + size, slice.size - size};
 }
 
 static bool is_blank(char byte)

@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 struct slice {
     const char *data; /* may be NULL when size is 0 */
@@ -17,13 +18,23 @@ struct slice {
 #define SLICE_ARGS(slice) (int)(slice).size, (slice).data ? (slice).data : ""
 
 /* NULL gives the empty slice. */
-struct slice slice_of(const char *string);
+static inline struct slice slice_of(const char *string)
+{
+    return (struct slice){string, string ? strlen(string) : 0};
+}
 
-bool slice_equal(struct slice left, struct slice right);
+static inline bool slice_equal(struct slice left, struct slice right)
+{
+    return left.size == right.size &&
+           (left.size == 0 || memcmp(left.data, right.data, left.size) == 0);
+}
 
 /* These fold ASCII only, whatever the locale. */
 bool slice_equal_nocase(struct slice left, struct slice right);
-char ascii_lower(char byte);
+static inline char ascii_lower(char byte)
+{
+    return byte >= 'A' && byte <= 'Z' ? (char)(byte - 'A' + 'a') : byte;
+}
 
 bool slice_starts_with(struct slice slice, struct slice prefix);
 bool slice_ends_with(struct slice slice, struct slice suffix);
@@ -35,8 +46,20 @@ bool slice_take(struct slice *rest, struct slice prefix);
 ptrdiff_t slice_find(struct slice slice, struct slice needle);
 
 /* The first `size` bytes, and what is left after them. A size past the end is clamped. */
-struct slice slice_head(struct slice slice, size_t size);
-struct slice slice_skip(struct slice slice, size_t size);
+static inline struct slice slice_head(struct slice slice, size_t size)
+{
+    return (struct slice){slice.data, size < slice.size ? size : slice.size};
+}
+
+static inline struct slice slice_skip(struct slice slice, size_t size)
+{
+    if (slice.size == 0)
+        return slice;
+    if (size > slice.size)
+        size = slice.size;
+
+    return (struct slice){slice.data + size, slice.size - size};
+}
 
 /* Without the spaces, tabs, CRs and LFs at either end. */
 struct slice slice_trim(struct slice slice);
