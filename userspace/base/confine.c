@@ -8,6 +8,10 @@
 #include <sys/mount.h>
 #include <sys/prctl.h>
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#endif
+
 #include "userspace/base/account.h"
 
 #define READER_ACCOUNT 65532
