@@ -12,9 +12,9 @@ struct exporter {
     int counters; /* the map `sandboxes` */
     struct trail *trails;
     struct trail *last_found; /* an item asks for its trail several times */
-    struct archive *archive; /* NULL in a standalone `run` */
-    struct trail *listeners; /* the trails that have a channel for notices */
-    struct trail *unticked;  /* the next in a tick that has begun */
+    struct archive *archive;  /* NULL in a standalone `run` */
+    struct trail *listeners;  /* the trails that have a channel for notices */
+    struct trail *unticked;   /* the next in a tick that has begun */
     uint64_t tick_count;
     struct table_budget tables;
 };

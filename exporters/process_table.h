@@ -42,7 +42,7 @@ struct process_table {
     size_t ended_count;
     size_t text_size;
     struct process_key latest; /* no entry started later, or then and has run more programs */
-    uint64_t additions; /* while this stays, a program's address means the same program */
+    uint64_t additions;        /* while this stays, a program's address means the same program */
 };
 
 /* Without memory these remember nothing, and events fall back on their struct actor. */
