@@ -46,6 +46,21 @@ static bool add_name(X509_NAME *name, int nid, const char *text)
                                       0);
 }
 
+/* X509_set_pubkey() encodes the key and decodes it again, which is a tenth of an attach. */
+static bool set_public_key(X509 *certificate, EVP_PKEY *key)
+{
+    unsigned char *point = NULL;
+    size_t size = EVP_PKEY_get1_encoded_public_key(key, &point);
+
+    bool is_set =
+        size > 0 && X509_PUBKEY_set0_param(X509_get_X509_PUBKEY(certificate),
+                                           OBJ_nid2obj(NID_X9_62_id_ecPublicKey), V_ASN1_OBJECT,
+                                           OBJ_nid2obj(NID_X9_62_prime256v1), point, (int)size);
+    if (!is_set)
+        OPENSSL_free(point);
+    return is_set;
+}
+
 static bool fill_certificate(X509 *certificate, EVP_PKEY *key, const char *sandbox_uid)
 {
     X509_NAME *name = X509_get_subject_name(certificate);
@@ -58,7 +73,7 @@ static bool fill_certificate(X509 *certificate, EVP_PKEY *key, const char *sandb
            X509_time_adj_ex(X509_getm_notAfter(certificate), VALID_DAYS, 0, NULL) &&
            add_name(name, NID_organizationName, "keyweir sandbox CA") &&
            add_name(name, NID_commonName, sandbox_uid) && X509_set_issuer_name(certificate, name) &&
-           X509_set_pubkey(certificate, key) && add_extensions(certificate) &&
+           set_public_key(certificate, key) && add_extensions(certificate) &&
            X509_sign(certificate, key, EVP_sha256()) > 0;
 }
 

@@ -11,6 +11,10 @@
 /* A round goes in stints, so that no call waits long behind it and it takes a tenth of a core. */
 #define STINT NANOSECONDS_PER_MILLISECOND
 #define PAUSE_MICROSECONDS 9000
+
+/* For so long after a change another is likely, and a stint is a single inspection. */
+#define BURST_GAP (10 * NANOSECONDS_PER_MILLISECOND)
+
 #define INSPECTION_INTERVAL NANOSECONDS_PER_SECOND
 #define CLOSED_INSPECTION_INTERVAL (5 * NANOSECONDS_PER_SECOND)
 #define ROUNDS_INTERVAL NANOSECONDS_PER_SECOND
@@ -91,6 +95,7 @@ static void on_stint(evutil_socket_t fd, short what, void *context)
 {
     struct patrol *patrol = context;
     uint64_t start = clock_now();
+    bool is_in_burst = start - patrol->registry->last_write < BURST_GAP;
 
     FOR_EACH_RESIDENT(patrol->registry, resident)
     {
@@ -101,7 +106,7 @@ static void on_stint(evutil_socket_t fd, short what, void *context)
         resident->next_inspection =
             start + (resident->tenure == TENURE_ATTACHED ? INSPECTION_INTERVAL
                                                          : CLOSED_INSPECTION_INTERVAL);
-        if (clock_now() - start >= STINT) {
+        if (is_in_burst || clock_now() - start >= STINT) {
             evtimer_add(patrol->stint, &(struct timeval){.tv_usec = PAUSE_MICROSECONDS});
             return;
         }
