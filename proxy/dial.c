@@ -218,6 +218,9 @@ static void on_wire(void *context)
 {
     struct dial *dial = context;
 
+    if (dial->over)
+        return;
+
     go_on(dial);
     if (dial->over)
         waker_call(dial->waker);

@@ -65,6 +65,15 @@ static void fail_to_reach(struct exchange *exchange, const char *detail)
     fail(exchange, exchange->forwarded ? REASON_ORIGIN_FAILED : REASON_ORIGIN_UNREACHABLE, detail);
 }
 
+/* Of the latest value of the credential that it was lent. */
+static bool mark_value(const struct exchange *exchange, struct identity_mark *mark)
+{
+    const struct secret *value =
+        tenant_binding(exchange->visit->tenant, exchange->ruling.entry->credential)->secret;
+
+    return value && identity_mark_of(secret_expose(value), mark);
+}
+
 static void forward(struct exchange *exchange, struct http_stream *origin)
 {
     struct ruling *ruling = &exchange->ruling;
@@ -77,7 +86,8 @@ static void forward(struct exchange *exchange, struct http_stream *origin)
     origin = loan_escort(&ruling->loan, origin, &exchange->visit->tenant->share);
     exchange->origin = origin;
     visit_record(exchange->visit, &ruling->outcome);
-    if (!origin) {
+    if (!origin || (ruling->loan.signer.body == SIGV4_BODY_WHOLE &&
+                    !mark_value(exchange, &exchange->signing_key))) {
         fail_to_reach(exchange, "the proxy is out of memory");
         return;
     }
@@ -303,6 +313,70 @@ void exchange_finish(struct exchange *exchange)
     free(exchange);
 }
 
+/* It has a stream to its origin, but is to be signed and sent only when its body has ended. */
+static bool is_withheld(const struct exchange *exchange)
+{
+    return identity_mark_is_set(&exchange->signing_key) && exchange->origin_is_real &&
+           exchange->upload == UPLOAD_RUNNING && exchange->status == 0;
+}
+
+static bool has_lost_signing_key(const struct exchange *exchange)
+{
+    struct identity_mark mark;
+
+    return !mark_value(exchange, &mark) || !identity_mark_equal(&mark, &exchange->signing_key);
+}
+
+/* The dial goes on meanwhile: one that always outlasts a term would otherwise never be used. */
+static void renew_loan(struct exchange *exchange)
+{
+    struct ruling *ruling = &exchange->ruling;
+    const struct outcome allowed = ruling->outcome;
+
+    exchange_judge_again(exchange);
+    bool must_wait = borrowing_begin(&exchange->borrowing, exchange->visit->tenant, ruling,
+                                     (struct waker){exchange_advance, exchange});
+    if (ruling->outcome.reason == REASON_ALLOWED && !ruling->loan.lent)
+        ruling->outcome.reason = REASON_CREDENTIAL_UNAVAILABLE;
+    if (!must_wait && ruling->outcome.reason != REASON_ALLOWED) {
+        reach_free(MOVE(exchange->reach));
+        ruling->loan.lent = exchange->forwarded;
+        if (exchange->forwarded && !exchange->origin)
+            fail_to_reach(exchange, reason_phrase(ruling->outcome.reason));
+        else
+            refuse(exchange);
+        return;
+    }
+
+    /* While it waits it stands as it did: allowed, with a loan that has lapsed. */
+    ruling->outcome = allowed;
+    ruling->loan.lent = true;
+    if (!must_wait && !exchange->origin &&
+        !reach_has_identity(exchange->reach, &ruling->loan.identity)) {
+        reach_free(MOVE(exchange->reach));
+        find_origin(exchange, REUSE_ONLY_HTTP2);
+    }
+}
+
+/* False if the credential cannot leave as it is. It is then being renewed, or the request refused.
+ */
+static bool check_loan(struct exchange *exchange)
+{
+    if (exchange->origin && !is_withheld(exchange))
+        return true;
+    if (ruling_has_lapsed(&exchange->ruling)) {
+        renew_loan(exchange);
+        return false;
+    }
+
+    exchange->borrowing.deadline = 0;
+    if (exchange->origin && has_lost_signing_key(exchange)) {
+        fail(exchange, REASON_CREDENTIAL_UNAVAILABLE, "it changed before the body had ended");
+        return false;
+    }
+    return true;
+}
+
 /* Does all that can be done without waiting. */
 static void relay(struct exchange *exchange)
 {
@@ -310,6 +384,8 @@ static void relay(struct exchange *exchange)
         exchange_dispatch(exchange);
 
     while (!exchange->aborted && !exchange->is_waiting && !exchange->borrowing.binding) {
+        if (!check_loan(exchange))
+            continue;
         if (!exchange->origin && !reach_outcome(exchange->reach))
             return;
         if (!exchange->origin) {

@@ -77,7 +77,9 @@ static void review_sent(struct exchange *exchange)
     const struct egress_entry *entry = ruling->entry;
     struct address address = ruling->outcome.address;
     bool was_lent = ruling->loan.lent;
+    bool was_borrowing = exchange->borrowing.binding != NULL;
 
+    borrowing_end(&exchange->borrowing);
     exchange_judge_again(exchange);
     bool can_repeat = ruling->outcome.reason == REASON_ALLOWED && ruling->loan.lent == was_lent;
     struct outcome outcome = judge_sent(exchange, &address, was_lent ? entry->credential : NULL);
@@ -97,10 +99,10 @@ static void review_sent(struct exchange *exchange)
         retry_forgo(&exchange->retry);
     if (exchange->status != 0)
         ruling_release(ruling);
-    if (!exchange->origin) {
+    if (!exchange->origin)
         reach_review(exchange->reach, ruling->entry);
+    if (!exchange->origin || was_borrowing)
         exchange_advance(exchange);
-    }
 }
 
 void exchange_review(void *context)

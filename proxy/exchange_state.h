@@ -41,6 +41,7 @@ struct exchange {
     bool only_http1;
     struct http_stream *origin; /* or the proxy's own answer */
     bool origin_is_real;
+    struct identity_mark signing_key; /* if `origin` keeps the head back until the body has ended */
 
     uint64_t sent;   /* when it was last forwarded */
     bool forwarded;  /* an origin may have seen the request */

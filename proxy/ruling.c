@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "proxy/sigv4/copy.h"
+#include "userspace/base/clock.h"
 #include "userspace/policy/methods.h"
 #include "userspace/policy/mirror.h"
 
@@ -160,8 +161,8 @@ static void lend(struct ruling *ruling, const struct tenant *tenant)
         return;
     }
 
-    enum reason reason = loan_make(loan, credential, tenant_binding(tenant, credential),
-                                   &ruling->outgoing, time(NULL));
+    const struct binding *binding = tenant_binding(tenant, credential);
+    enum reason reason = loan_make(loan, credential, binding, &ruling->outgoing, time(NULL));
     if (loan->lent && credential->kind == CREDENTIAL_AWS_SIGV4) {
         loan->problem = sigv4_judge_sources(tenant->policy, ruling->entry, &ruling->destination,
                                             &ruling->outgoing);
@@ -175,6 +176,9 @@ static void lend(struct ruling *ruling, const struct tenant *tenant)
         deny(ruling, reason, loan->problem);
     else
         ruling->outcome.reason = reason;
+
+    if (loan->lent)
+        ruling->lent_until = binding->is_kept ? binding->term.expires : UINT64_MAX;
 
     ruling->outgoing.fields = loan->fields;
     ruling->outgoing.target = loan->target;
@@ -224,6 +228,11 @@ void ruling_conclude(struct ruling *ruling, const struct tenant *tenant,
         prepare(ruling, tenant, request);
     else
         ruling->outcome.detail = inspection->detail;
+}
+
+bool ruling_has_lapsed(const struct ruling *ruling)
+{
+    return ruling->loan.lent && clock_now() >= ruling->lent_until;
 }
 
 void ruling_release(struct ruling *ruling)

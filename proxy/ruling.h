@@ -19,6 +19,7 @@ struct ruling {
     const struct egress_entry *entry;
     struct http_head outgoing;
     struct loan loan;
+    uint64_t lent_until; /* the end of the lent value's term; 0 if none was lent */
     char authority[HOSTNAME_MAX_SIZE + sizeof("[]:65535")];
     struct buffer mirrored_target;
 };
@@ -32,6 +33,9 @@ void ruling_conclude(struct ruling *ruling, const struct tenant *tenant,
 
 /* Denies it after all, in the name of the rule that it has met so far. */
 void ruling_deny(struct ruling *ruling, enum reason reason, const char *detail);
+
+/* Has it lent a value whose term is over? That must not leave. */
+bool ruling_has_lapsed(const struct ruling *ruling);
 
 /* Wipes the credential, after which `outgoing` is not to be used. */
 void ruling_release(struct ruling *ruling);

@@ -151,15 +151,15 @@ static void add_sandbox(uint32_t id)
     cr_assert_eq(stage_call(&call), 0);
 }
 
-void stage_prepare_update(uint32_t sandbox, const char *egress, const char *secret)
+static void prepare_update(uint32_t sandbox, const char *egress, const char *keys,
+                           const char *secret)
 {
     static uint32_t generation;
     AUTO_BUFFER struct buffer text = BUFFER(POLICY_MAX_SIZE);
     AUTO(policy) struct policy *policy = NULL;
     struct diag diag;
 
-    buffer_format(&text, "{version: 1, egress: [%s], credentials: {token: {from: 'env:TOKEN'}}}",
-                  egress);
+    buffer_format(&text, "{version: 1, egress: [%s], credentials: {token: {%s}}}", egress, keys);
     cr_assert_eq(policy_parse(buffer_slice(&text), "policy", &policy, &diag), 0, "%s", diag.text);
 
     AUTO_MESSAGE struct message call = {
@@ -173,10 +173,22 @@ void stage_prepare_update(uint32_t sandbox, const char *egress, const char *secr
     const struct message value = {
         .type = MESSAGE_PROXY_SECRET,
         .sandbox = sandbox,
+        .number = secret ? 0 : PROXY_SECRET_KEPT,
         .parts = {SLICE("token"), SLICE(STAGE_PLACEHOLDER), slice_of(secret)},
     };
     cr_assert_eq(stage_call(&call), 0);
     cr_assert_eq(stage_call(&value), 0);
+}
+
+void stage_prepare_update(uint32_t sandbox, const char *egress, const char *secret)
+{
+    prepare_update(sandbox, egress, "from: 'env:TOKEN'", secret);
+}
+
+void stage_update_kept(uint32_t sandbox, const char *egress, const char *keys)
+{
+    prepare_update(sandbox, egress, keys, NULL);
+    cr_assert_eq(stage_call(&(struct message){MESSAGE_PROXY_COMMIT, sandbox}), 0);
 }
 
 void stage_update(uint32_t sandbox, const char *egress, const char *secret)

@@ -48,6 +48,9 @@ void stage_prepare_update(uint32_t sandbox, const char *egress, const char *secr
 /* Likewise, and commits it. */
 void stage_update(uint32_t sandbox, const char *egress, const char *secret);
 
+/* Likewise, but `token` has these keys, and its value is to be asked of the keeper. */
+void stage_update_kept(uint32_t sandbox, const char *egress, const char *keys);
+
 /* Stops the proxy, so that it later finds all at once what has happened meanwhile. */
 void stage_pause(void);
 void stage_resume(void);
