@@ -13,6 +13,7 @@ import pytest
 
 from tests.lab import wait_until
 from tests.lab.agent import Agent
+from tests.lab.breakage import dying_slowly
 from tests.lab.waiting import TIMEOUT
 
 CLOSED = {"version": 1}
@@ -228,3 +229,22 @@ def test_a_full_disk_refuses_changes_and_a_quarantine_is_stored_once_it_can_be(l
 
     # The spool had no room either, so the record is not one that stop() would accept.
     agent.kill()
+
+
+def test_a_helper_that_is_slow_to_die_holds_up_only_its_successor(lab, agent, api, secret):
+    source = f"file:{lab.write(lab.folder / 'token', secret, 0o600)}"
+    credential = {**LENDING["credentials"]["api"], "from": source}
+    guest = lab.guest().attach({**LENDING, "credentials": {"api": credential}})
+
+    for part in "exporter", "proxy", "keeper":
+        pid = agent.parts(part)[0]
+        others = set(agent.process.descendants())
+        with dying_slowly(pid):
+            wait_until(lambda pid=pid: pid not in agent.parts(""), f"the {part} to be missed")
+            agent.api.put("/v1/sandboxes/late", {"policy": CLOSED, **guest.order()}).refused(
+                503, "unavailable", "is down"
+            )
+            assert set(agent.process.descendants()) <= others
+        agent.wait_healthy()
+
+    assert guest.run(FETCH).ok().stdout == "ok\n"

@@ -1,22 +1,20 @@
 """The shipper against librdkafka's mock cluster. tests/interop has a real broker."""
 
-import ctypes
 import json
 import os
 import shutil
 import signal
 from collections import defaultdict
-from contextlib import contextmanager
 from pathlib import Path
 
 from confluent_kafka import KafkaError
 
 from tests.lab import Events, ocsf, python, wait_until
+from tests.lab.breakage import dying_slowly
 from tests.lab.kafka import AUDIT, LIFECYCLE, MockKafka, wait_caught_up, wait_for_state
 from tests.lab.metrics import PORT, Endpoint
 from tests.lab.system import CHECKOUT
 
-PTRACE_SEIZE = 0x4206
 POLICY = "version: 1"
 LENDING = """
     version: 1
@@ -74,17 +72,6 @@ def assert_same_as_file(agent, messages):
         assert each.topic == f"keyweir.{each.event.at('metadata.log_name')}"
     places = {(each.key, each.topic, each.partition) for each in messages}
     assert len(places) == len({(key, topic) for key, topic, _ in places})
-
-
-@contextmanager
-def dying_slowly(pid):
-    """Kills it. As if a disk held it, its parent cannot reap it until its tracer has."""
-    assert ctypes.CDLL(None).ptrace(PTRACE_SEIZE, pid, None, None) == 0
-    os.kill(pid, signal.SIGKILL)
-    try:
-        yield
-    finally:
-        os.waitpid(pid, 0)
 
 
 def verify(lab, messages):

@@ -1,5 +1,6 @@
 """Ways to break a part of an agent for as long as a `with` lasts."""
 
+import ctypes
 import json
 import mmap
 import os
@@ -12,6 +13,7 @@ from tests.lab.agent import Agent
 from tests.lab.lab import Lab
 
 LEAST_EVENT_SIZE = 512
+PTRACE_SEIZE = 0x4206
 
 
 @contextmanager
@@ -19,6 +21,17 @@ def stopped(pid: int) -> Iterator[None]:
     os.kill(pid, signal.SIGSTOP)
     yield
     os.kill(pid, signal.SIGCONT)
+
+
+@contextmanager
+def dying_slowly(pid: int) -> Iterator[None]:
+    """Kills it. As if a disk held it, its parent cannot reap it until its tracer has."""
+    assert ctypes.CDLL(None).ptrace(PTRACE_SEIZE, pid, None, None) == 0
+    os.kill(pid, signal.SIGKILL)
+    try:
+        yield
+    finally:
+        os.waitpid(pid, 0)
 
 
 def cramp_spool(lab: Lab, state: Path) -> None:

@@ -35,13 +35,19 @@ int child_prepare(const int *fds, size_t count)
     return 0;
 }
 
-int child_reap(pid_t pid, int patience_ms)
+void child_end(pid_t pid, int patience_ms)
 {
     AUTO_FD int pidfd = pidfd_open(pid, 0);
     struct pollfd ended = {.fd = pidfd, .events = POLLIN};
-    int status = 0;
 
     if (pidfd < 0 || TEMP_FAILURE_RETRY(poll(&ended, 1, patience_ms)) != 1)
         kill(pid, SIGKILL);
+}
+
+int child_reap(pid_t pid, int patience_ms)
+{
+    int status = 0;
+
+    child_end(pid, patience_ms);
     return TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) < 0 ? -1 : status;
 }

@@ -11,5 +11,8 @@
  */
 MUST_CHECK int child_prepare(const int *fds, size_t count);
 
-/* Waits for it to end, killing it after `patience_ms`. Returns its wait status, or -1. */
+/* Waits up to `patience_ms` for it to end, and then kills it. */
+void child_end(pid_t pid, int patience_ms);
+
+/* Likewise, and waits on until it has gone. Returns its wait status, or -1. */
 int child_reap(pid_t pid, int patience_ms);

@@ -16,6 +16,7 @@
 
 #define CHANNEL_CAPACITY (2 * 1024 * 1024)
 #define EXIT_PATIENCE_MS 10000
+#define REPLACEMENT_PATIENCE_MS 1000
 #define MAX_ERRNO 4095
 
 /* More than a channel holds and an exporter sends in a minute. */
@@ -56,7 +57,7 @@ int helper_start(struct helper *helper, struct diag *diag)
 
     helper->started = helper->probed = clock_now();
     helper->unanswered = 0;
-    helper->is_probed = false;
+    helper->is_probed = helper->is_stuck = false;
 
     if (!helper->tally)
         helper->tally_fd = tally_create(&helper->tally);
@@ -241,6 +242,19 @@ bool helper_lingers(const struct helper *helper)
     return helper->pid > 0 &&
            waitid(P_PID, (id_t)helper->pid, &ended, WEXITED | WNOHANG | WNOWAIT) == 0 &&
            ended.si_pid == 0;
+}
+
+bool helper_await_end(struct helper *helper)
+{
+    if (helper->pid > 0 && !helper->is_stuck)
+        child_end(helper->pid, REPLACEMENT_PATIENCE_MS);
+    if (!helper_lingers(helper))
+        return true;
+
+    if (!helper->is_stuck)
+        say("the %s is slow to end, and will be replaced once it has", helper->name);
+    helper->is_stuck = true;
+    return false;
 }
 
 void helper_stop(struct helper *helper)

@@ -18,6 +18,7 @@ struct helper {
     int patience_ms;
     unsigned unanswered;
     bool is_probed; /* the first reply that it owes is one that nobody awaits */
+    bool is_stuck;  /* helper_await_end() has waited for this process in vain */
     uint64_t probed;
     uint64_t started;
     uint64_t backoff; /* how long to wait after a start that failed; 0 after one that worked */
@@ -71,6 +72,9 @@ void helper_dismiss(struct helper *helper);
 
 /* Would helper_stop() have to wait? Even one that is killed stays until the disk lets it go. */
 bool helper_lingers(const struct helper *helper);
+
+/* For one that is down: false if it lingers. Only the first call waits, for a second at most. */
+bool helper_await_end(struct helper *helper);
 
 /* Waits until it has gone, and says so if it did not end well. */
 void helper_stop(struct helper *helper);

@@ -108,6 +108,10 @@ static void revive(struct node *node, struct helper *helper, bool is_urgent)
         clock_now() < helper->started + wait)
         return;
 
+    /* Until it has gone, it may be in the middle of a write to what its successor would get. */
+    if (!helper_await_end(helper))
+        return;
+
     if (replace(node, helper, &diag) < 0) {
         say("cannot restart the %s: %s", helper->name, diag.text);
         helper_abandon(helper);
