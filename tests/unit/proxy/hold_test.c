@@ -16,6 +16,12 @@
     HEAD_OF("POST", SECURE_HOST, "/pay") "Authorization: Bearer " key "\r\n" SIZED(4) "5 EU"
 #define CONTINUE "HTTP/1.1 100 Continue\r\n\r\n"
 
+/* The example in RFC 6455, section 1.3. */
+#define UPGRADE "Connection: Upgrade\r\nUpgrade: websocket\r\n\r\n"
+#define OPENING GET("/chat") "Sec-WebSocket-Key: dGhlIHNhbXBsZSBub25jZQ==\r\n" UPGRADE
+#define SWITCHED \
+    "HTTP/1.1 101 Switching\r\nSec-WebSocket-Accept: s3pPLMBiTxaQ9kYGzzhZRbK+xOo=\r\n" UPGRADE
+
 struct held {
     struct end *client;
     const struct filed *filed;
@@ -118,6 +124,38 @@ Test(hold, sends_nothing_until_a_person_approves)
     cr_assert(event->facts.tier == TIER_APPROVE && event->facts.request == number);
     cr_assert(says(event, EVENT_APPROVAL_DECIDER, CLERK_DECIDER));
     clerk_assert_nothing_asked();
+}
+
+Test(hold, holds_a_websockets_opening_and_counts_it)
+{
+    stage_update(1, PLAIN("{approve: WEBSOCKET /chat, rate: 1/h}"), STAGE_SECRET);
+    struct held held = leave_pending(ask(OPENING));
+
+    cr_assert(petition_is_held(&held.filed->petition));
+    stage_assert_nothing_dialled();
+
+    clerk_answer(held.filed, ANSWER_APPROVED);
+    struct end *origin = stage_accept();
+    end_expect(origin, OPENING);
+    end_send(origin, SWITCHED);
+    end_expect(held.client, SWITCHED);
+
+    struct end *second = stage_connect(1);
+    end_send(second, OPENING);
+    end_expect_refusal(second, REASON_RATE_EXCEEDED);
+    clerk_assert_nothing_asked();
+    stage_assert_nothing_dialled();
+}
+
+Test(hold, is_not_passed_by_a_websocket_over_http2)
+{
+    stage_update(1, PLAIN("{approve: WEBSOCKET /chat}, {allow: '* /**'}"), STAGE_SECRET);
+    struct h2_end *client = h2_end_client(stage_connect(1));
+
+    h2_end_head(client, 1, MORE, H2_PLAIN("CONNECT", "/chat") "|:protocol=websocket");
+    h2_end_expect_refusal(client, 1, 400, REASON_MALFORMED_REQUEST);
+    clerk_assert_nothing_asked();
+    stage_assert_nothing_dialled();
 }
 
 Test(hold, tells_the_sandbox_why_but_not_where_or_who)
