@@ -1,12 +1,16 @@
-"""/healthz asks for a restart only where that is the cure. Its patience makes this slow."""
+"""What must not fail /healthz or /readyz. Their patience makes this slow."""
+
+import time
 
 from tests.lab import wait_until
 from tests.lab.breakage import cramp_spool, unwritable_spool, without_gateway
+from tests.lab.crashes import CLIENT, DENIED_ADDRESSES, RESOLVERS
 from tests.lab.kafka import MockKafka
 from tests.lab.metrics import ADDRESS, PORT, Endpoint
 from tests.lab.waiting import TIMEOUT
 
 PATIENCE = 60
+ROUND_SECONDS = 3  # the rest between two rounds of probes, and the time that a probe has
 
 
 def test_only_a_lasting_fault_of_the_data_path_ends_liveness(lab):
@@ -55,3 +59,19 @@ def test_an_idle_node_tries_its_spool_and_records_nothing(lab):
         return len(sizes) > 2
 
     wait_until(has_grown_twice, "commits without events")
+
+
+def test_a_flood_of_denials_fails_no_probe(lab):
+    lab.agent({"metrics": ADDRESS, "workers": 1})
+    endpoint = Endpoint(lab.node)
+    endpoint.wait_ready()
+    flood = lab.guest().attach().start([*CLIENT, "flood", *DENIED_ADDRESSES, *RESOLVERS])
+    assert flood.read_line() == "flooding"
+
+    end = time.monotonic() + 2 * ROUND_SECONDS
+    wait_until(lambda: endpoint.get("/readyz")[0] != 200 or time.monotonic() > end, "two rounds")
+
+    page = endpoint.scrape()
+    assert page("ready") == 1 and page("probe_failures_total") == 0
+    assert page("verdicts_total", action="denied") > 0
+    flood.wait().ok()
