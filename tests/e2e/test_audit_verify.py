@@ -1,5 +1,6 @@
 """`keyweir audit`, on real records. Unit tests try each way of tampering with one."""
 
+import gzip
 import hashlib
 import json
 import os
@@ -61,6 +62,15 @@ def forged(lines, signer=None):
         signature = signer.sign(chain.SIGNED_PREFIX + digest).hex() if signer else ""
         signed = f',"signature":"{signature or link["signature"]}"' if "key" in link else ""
         yield f'{covered},"hash":"{digest.hex()}"{signed}}}}}}}\n'.encode()
+
+
+def test_a_copy_that_was_compressed_or_given_other_line_ends_fails_with_that_cause():
+    whole = b"".join(LINES)
+    copies = {"zcat": gzip.compress(whole), "carriage return": whole.replace(b"\n", b"\r\n")}
+
+    for cause, copy in copies.items():
+        status, text = audit("verify", "-", stdin=copy)
+        assert status == 1 and cause in text.splitlines()[0]
 
 
 def test_a_runs_record_is_signed_with_a_key_that_its_sandbox_cannot_read(lab):

@@ -118,6 +118,14 @@ static const struct record *find_record(struct story *story, const json_t *event
     return record;
 }
 
+/* One that a pipeline has made "2" or 2.0 would be told as if it were no denial. */
+static bool has_garbled_verdict(const json_t *event)
+{
+    const json_t *action = member_at(event, "action_id");
+
+    return action && !json_is_integer(action);
+}
+
 void story_add_line(struct story *story, struct slice line)
 {
     if (slice_trim(line).size == 0)
@@ -125,7 +133,7 @@ void story_add_line(struct story *story, struct slice line)
 
     json_auto_t *event = json_loadb(line.data, line.size, JSON_ALLOW_NUL, NULL);
     struct slice id = member_text(event, "metadata.correlation_uid");
-    if (id.size == 0) {
+    if (id.size == 0 || has_garbled_verdict(event)) {
         story->unreadable++;
         return;
     }

@@ -73,11 +73,20 @@ void problems_find_late(struct problems *problems, const struct audited_record *
     }
 }
 
+static enum problem_cause why_no_event(struct slice line)
+{
+    const struct slice gzip_magic = SLICE("\x1f\x8b");
+
+    if (slice_starts_with(line, gzip_magic))
+        return PROBLEM_COMPRESSED;
+    return slice_ends_with(line, SLICE("}\r")) ? PROBLEM_CARRIAGE_RETURN : PROBLEM_NO_EVENT;
+}
+
 void problems_add_torn(struct problems *problems, struct place place, struct slice line)
 {
     char *copy = problems->count < PROBLEMS_MAX ? slice_copy(line) : NULL;
 
-    problems_add(problems, (struct problem){PROBLEM_NO_EVENT, place, .torn = {copy, line.size}});
+    problems_add(problems, (struct problem){why_no_event(line), place, .torn = {copy, line.size}});
     problems->torn_count += copy != NULL;
 }
 

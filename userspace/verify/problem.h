@@ -8,7 +8,10 @@
 
 /* The name, the `kind` that users see, and what is said of the events or the line. */
 #define PROBLEM_CAUSES(X) \
-    X(NO_EVENT, "edited", "it is not an event of keyweir's, or not all of one") \
+    X(NO_EVENT, "edited", "it is not a whole event, byte for byte as keyweir writes one") \
+    X(CARRIAGE_RETURN, "edited", \
+      "it ends in a carriage return; convert the line ends back to line feeds") \
+    X(COMPRESSED, "edited", "the input is compressed; pipe it through zcat") \
     X(TOO_LONG, "edited", "it is longer than any event") \
     X(WRONG_HASH, "edited", "it does not match its hash") \
     X(STRIPPED, "edited", "its chain was removed") \

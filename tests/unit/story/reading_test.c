@@ -41,6 +41,16 @@ Test(story_reading, torn_and_overlong_lines_are_counted_and_the_rest_is_read)
     cr_expect_eq(script_left_out("unreadable"), 3);
 }
 
+Test(story_reading, a_verdict_that_is_no_integer_is_counted_and_not_taken_for_allowed)
+{
+    script_create(2, "/whole");
+    story_add_line(script.story,
+                   SLICE("{\"metadata\":{\"correlation_uid\":\"a\"},\"action_id\":2.0}"));
+    script_tell();
+
+    cr_expect_eq(script_left_out("unreadable"), 1);
+}
+
 static void interleave(void)
 {
     for (unsigned i = 0; i < 2; i++) {
