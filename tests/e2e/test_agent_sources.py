@@ -4,16 +4,12 @@ import json
 import os
 
 from tests.lab import Response, wait_until
-from tests.lab.issuers import FETCHER, Broker, GitHubServer, fetch, lent
+from tests.lab.issuers import FETCHER, Broker, GitHubServer, await_lent, fetch, lent
 
 
 def policy_with(credential, host="api.test"):
     egress = [{"host": host, "credential": "api"}]
     return json.dumps({"version": 1, "egress": egress, "credentials": {"api": credential}})
-
-
-def await_lent(running, api, expected):
-    wait_until(lambda: expected in lent(running, api), f"a request to give {expected}")
 
 
 def test_a_nodes_secret_follows_its_file_a_reload_and_restarts(lab, api):

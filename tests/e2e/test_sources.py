@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.lab import wait_until
-from tests.lab.issuers import FETCHER, Broker, GitHubServer, OAuthServer, fetch, lent
+from tests.lab.issuers import FETCHER, Broker, GitHubServer, OAuthServer, await_lent, fetch, lent
 from tests.lab.origin import Response
 from tests.lab.waiting import IS_EMULATED
 
@@ -21,10 +21,6 @@ def policy_with(**credential):
 
 def from_file(path):
     return policy_with(**{"from": f"file:{path}"})
-
-
-def await_lent(running, api, expected):
-    wait_until(lambda: expected in lent(running, api), f"a request to give {expected}")
 
 
 def refusal(lab, policy, *flags, **options):

@@ -11,7 +11,7 @@ import pytest
 from tests.interop import conda
 from tests.lab import wait_until
 from tests.lab.authority import Authority
-from tests.lab.issuers import FETCHER, as_json, lent
+from tests.lab.issuers import FETCHER, as_json, await_lent, lent
 
 ADDRESS = "https://vault.test:8200"
 ACCOUNT = "system:serviceaccount:keyweir:agent"
@@ -82,10 +82,6 @@ def vault(lab):
     finally:
         server.process.kill()
         server.process.wait()
-
-
-def await_lent(running, api, expected):
-    wait_until(lambda: expected in lent(running, api), f"a request to give {expected}")
 
 
 def keep_asking(running, api, seconds):

@@ -17,7 +17,7 @@ from cryptography.hazmat.primitives.asymmetric import padding, rsa
 from tests.lab.origin import Origin, Response
 from tests.lab.runner import Running
 from tests.lab.server import Request
-from tests.lab.waiting import TIMEOUT
+from tests.lab.waiting import TIMEOUT, wait_until
 
 # For `sh -c` in a sandbox: for each line of input, a URL, it prints the status and the body.
 FETCHER = (
@@ -43,6 +43,10 @@ def lent(running: Running, origin: Origin, url: str = "https://api.test/") -> st
         assert not arrived, "a refused request reached the origin"
         return reply
     return str(arrived[-1].header("Authorization")).removeprefix("Bearer ")
+
+
+def await_lent(running: Running, origin: Origin, expected: str) -> None:
+    wait_until(lambda: expected in lent(running, origin), f"a request to give {expected}")
 
 
 def as_json(body: Any, status: int = 200) -> Response:

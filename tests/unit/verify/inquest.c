@@ -36,6 +36,16 @@ void inquest_finish(void)
     inquest_load();
 }
 
+size_t inquest_start_finished(void)
+{
+    inquest_start();
+    cabinet_resume();
+    cr_assert_eq(cabinet_note(0, NOTE_AGENT_START, "", ""), 0);
+    cabinet_send_requests(DESK_SANDBOX, 5);
+    inquest_finish();
+    return inquest_find("uid-7:audit:1");
+}
+
 void inquest_load(void)
 {
     if (desk.exporter)

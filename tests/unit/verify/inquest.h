@@ -25,6 +25,12 @@ void inquest_stop(void);
 /* Detaches the desk's sandbox, stops the agent, and loads the lines. */
 void inquest_finish(void);
 
+/*
+ * Starts with a node's finished record, and a sandbox's with five requests. Gives the index of the
+ * sandbox's first audit event.
+ */
+size_t inquest_start_finished(void);
+
 /* Reads the lines from the file, which undoes any tampering. */
 void inquest_load(void);
 

@@ -11,12 +11,7 @@ static size_t first;
 
 static void start(void)
 {
-    inquest_start();
-    cabinet_resume();
-    cr_assert_eq(cabinet_note(0, NOTE_AGENT_START, "", ""), 0);
-    cabinet_send_requests(DESK_SANDBOX, 5);
-    inquest_finish();
-    first = inquest_find("uid-7:audit:1");
+    first = inquest_start_finished();
 }
 
 TestSuite(verify, .init = start, .fini = inquest_stop);
