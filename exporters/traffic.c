@@ -178,6 +178,27 @@ static void write_hint(const struct denial_record *record, const struct hostname
     policy_hint(&(struct denial){reason_for(record, host), &destination, .rule = rule}, out);
 }
 
+/* What the kernel's denials and flows have in common. It borrows `host` and `rule`. */
+static struct audit_event kernel_event(const struct trail *trail,
+                                       const struct record_header *header,
+                                       const struct hostname *host, const char *rule)
+{
+    const struct event_facts facts = {
+        .time = header->time,
+        .actor = header->actor,
+        .kind = EVENT_CONNECT,
+        .from_kernel = true,
+    };
+
+    return (struct audit_event){
+        .sandbox = trail->id,
+        .facts = facts,
+        .text[EVENT_HOST] = host ? hostname_slice(host) : SLICE(""),
+        .text[EVENT_RULE] = slice_of(rule),
+        .text[EVENT_POLICY] = slice_of(trail_policy_at(trail, header->time)),
+    };
+}
+
 void traffic_take_denial(struct trail *trail, const struct denial_record *record)
 {
     AUTO_BUFFER struct buffer hint = BUFFER(EVENT_TEXT_MAX_SIZE);
@@ -189,25 +210,13 @@ void traffic_take_denial(struct trail *trail, const struct denial_record *record
     if (record->protocol == IPPROTO_TCP || record->protocol == IPPROTO_UDP)
         write_hint(record, host, rule, &hint);
 
-    const struct event_facts facts = {
-        .time = record->header.time,
-        .actor = record->header.actor,
-        .destination = record->destination,
-        .port = record->port,
-        .kind = EVENT_CONNECT,
-        .action = EVENT_DENIED,
-        .reason = reason_for(record, host),
-        .protocol = record->protocol,
-        .from_kernel = true,
-    };
-    const struct audit_event event = {
-        .sandbox = trail->id,
-        .facts = facts,
-        .text[EVENT_HOST] = host ? hostname_slice(host) : SLICE(""),
-        .text[EVENT_RULE] = slice_of(rule),
-        .text[EVENT_HINT] = buffer_slice(&hint),
-        .text[EVENT_POLICY] = slice_of(trail_policy_at(trail, record->header.time)),
-    };
+    struct audit_event event = kernel_event(trail, &record->header, host, rule);
+    event.facts.destination = record->destination;
+    event.facts.port = record->port;
+    event.facts.protocol = record->protocol;
+    event.facts.action = EVENT_DENIED;
+    event.facts.reason = reason_for(record, host);
+    event.text[EVENT_HINT] = buffer_slice(&hint);
 
     publish(trail, &event);
 }
@@ -224,28 +233,17 @@ void traffic_take_flow(struct trail *trail, const struct flow_record *record)
     if (!is_inbound && (is_allowed || record->reason == REASON_DENIED_BY_RULE))
         snprintf(rule, sizeof(rule), ENTRY_ID_FORMAT, (size_t)record->entry);
 
-    const struct event_facts facts = {
-        .time = record->header.time,
-        .actor = record->header.actor,
-        .destination = is_inbound ? record->guest : record->far_end,
-        .port = is_inbound ? record->guest_port : record->far_port,
-        .kind = EVENT_CONNECT,
-        .action = is_allowed ? EVENT_ALLOWED : EVENT_DENIED,
-        .reason = record->reason,
-        .protocol = record->protocol,
-        .from_kernel = true,
-    };
-    const struct audit_event event = {
-        .sandbox = trail->id,
-        .facts = facts,
-        .text[EVENT_HOST] = host ? hostname_slice(host) : SLICE(""),
-        .text[EVENT_RULE] = slice_of(is_inbound && is_allowed ? RULE_INGRESS : rule),
-        .text[EVENT_DETAIL] = slice_of(record->is_cut ? "cut while it was open" : ""),
-        .text[EVENT_POLICY] = slice_of(trail_policy_at(trail, record->header.time)),
-    };
+    struct audit_event event =
+        kernel_event(trail, &record->header, host, is_inbound && is_allowed ? RULE_INGRESS : rule);
+    event.facts.destination = is_inbound ? record->guest : record->far_end;
+    event.facts.port = is_inbound ? record->guest_port : record->far_port;
+    event.facts.protocol = record->protocol;
+    event.facts.action = is_allowed ? EVENT_ALLOWED : EVENT_DENIED;
+    event.facts.reason = record->reason;
+    event.text[EVENT_DETAIL] = slice_of(record->is_cut ? "cut while it was open" : "");
 
-    if ((!is_inbound && is_kept_egress(trail, &facts)) ||
-        trail_admit(trail, record->is_cut ? RANK_DENIAL : RANK_ORDINARY, facts.time))
+    if ((!is_inbound && is_kept_egress(trail, &event.facts)) ||
+        trail_admit(trail, record->is_cut ? RANK_DENIAL : RANK_ORDINARY, event.facts.time))
         network_event_write_flow(trail, &event, record);
 }
 
