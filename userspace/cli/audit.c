@@ -14,7 +14,6 @@
 #include "userspace/cli/output.h"
 #include "userspace/client/client.h"
 #include "userspace/policy/quote.h"
-#include "userspace/policy/words.h"
 #include "userspace/verify/report.h"
 
 static const char usage[] =
@@ -215,11 +214,9 @@ static int verify(char **arguments)
 
 int command_audit(int argc, char **argv)
 {
-    for (int i = 1; i < argc && strcmp(argv[i], "--") != 0; i++) {
-        if (words_find(WORDS("--help", "-h"), argv[i]) >= 0 || strcmp(argv[1], "help") == 0) {
-            fputs(usage, stdout);
-            return EXIT_SUCCESS;
-        }
+    if (flags_ask_for_help(argc, argv)) {
+        fputs(usage, stdout);
+        return EXIT_SUCCESS;
     }
     if (argc < 2) {
         fputs(usage, stderr);

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "userspace/policy/words.h"
+
 static const struct flag *find_flag(const struct flag *flags, struct slice name)
 {
     for (const struct flag *flag = flags; flag && flag->name; flag++) {
@@ -65,4 +67,13 @@ int flags_parse(const struct flag *flags, const struct flag *more, char **argume
         }
     }
     return err;
+}
+
+bool flags_ask_for_help(int argc, char **argv)
+{
+    for (int i = 1; i < argc && strcmp(argv[i], "--") != 0; i++) {
+        if (words_find(WORDS("--help", "-h"), argv[i]) >= 0)
+            return true;
+    }
+    return argc > 1 && strcmp(argv[1], "help") == 0;
 }

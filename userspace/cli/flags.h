@@ -22,3 +22,6 @@ MUST_CHECK int flags_take(const struct flag *flags, const struct flag *more, cha
  */
 MUST_CHECK int flags_parse(const struct flag *flags, const struct flag *more, char **arguments,
                            struct option_list *operands, struct diag *diag);
+
+/* For a command with subcommands: is the first `help`, or is `--help` or `-h` before any `--`? */
+bool flags_ask_for_help(int argc, char **argv);

@@ -5,8 +5,8 @@
 
 #include "userspace/base/text.h"
 #include "userspace/cli/commands.h"
+#include "userspace/cli/flags.h"
 #include "userspace/policy/quote.h"
-#include "userspace/policy/words.h"
 
 static const char usage[] =
     "Usage: keyweir policy check [--json] FILE\n"
@@ -126,11 +126,9 @@ static int run_subcommand(const struct subcommand *subcommand, int argc, char **
 
 int command_policy(int argc, char **argv)
 {
-    for (int i = 1; i < argc && strcmp(argv[i], "--") != 0; i++) {
-        if (words_find(WORDS("--help", "-h"), argv[i]) >= 0 || strcmp(argv[1], "help") == 0) {
-            fputs(usage, stdout);
-            return EXIT_SUCCESS;
-        }
+    if (flags_ask_for_help(argc, argv)) {
+        fputs(usage, stdout);
+        return EXIT_SUCCESS;
     }
     if (argc < 2) {
         fputs(usage, stderr);
