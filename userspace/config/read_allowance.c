@@ -8,22 +8,11 @@
 #define MAX_INTERNAL_ADDRESSES 1024
 #define MAX_PLACES 256
 
-static int read_range(struct loader *loader, const json_t *item, struct address_range *range)
+static int check_range(struct loader *loader, const json_t *item, const struct address_range *range)
 {
-    const char *text = NULL;
+    struct slice rest = slice_of(json_string_value(item));
     struct address written;
     struct slice first;
-
-    int err = loader_read_text(loader, item, "internal_addresses", &text);
-    if (err < 0)
-        return err;
-
-    struct slice rest = slice_of(text);
-    if (!address_range_parse(rest, range))
-        return loader_fail(
-            loader, item,
-            "invalid address %s; write one like 10.20.0.5, or a range like 10.20.0.0/16",
-            QUOTE(text));
 
     slice_cut(&rest, '/', &first);
     if (!address_parse(first, &written) || !address_equal(&written, &range->first))
@@ -36,23 +25,12 @@ static int read_range(struct loader *loader, const json_t *item, struct address_
 
 int config_read_internal(struct loader *loader, const json_t *value, void *target)
 {
+    static const struct range_field field = {"internal_addresses", MAX_INTERNAL_ADDRESSES,
+                                             check_range};
     struct config *config = target;
-    size_t count = list_size(value);
 
-    int err = loader_check_count(loader, value, "addresses", MAX_INTERNAL_ADDRESSES);
-    if (err < 0)
-        return err;
-
-    struct address_range *ranges = policy_allocate(loader->policy, count, sizeof(*ranges));
-    if (!ranges)
-        return -ENOMEM;
-
-    for (size_t i = 0; err == 0 && i < count; i++)
-        err = read_range(loader, list_item(value, i), &ranges[i]);
-
-    config->internal_addresses = ranges;
-    config->internal_address_count = count;
-    return err;
+    return loader_read_ranges(loader, value, &field, &config->internal_addresses,
+                              &config->internal_address_count);
 }
 
 int config_read_waivers(struct loader *loader, const json_t *value, void *target)

@@ -11,15 +11,10 @@
 
 static int read_time(struct loader *loader, const json_t *value, const char *key, uint64_t *time)
 {
-    const char *text = NULL;
-    struct diag problem;
-
-    int err = loader_read_text(loader, value, key, &text);
+    int err = loader_read_quantity(loader, value, key, QUANTITY_DURATION, time);
     if (err < 0)
         return err;
 
-    if (quantity_parse(QUANTITY_DURATION, slice_of(text), time, &problem) < 0)
-        return loader_fail(loader, value, "invalid `%s` %s: %s", key, QUOTE(text), problem.text);
     if (*time > LONGEST_TIME)
         return loader_fail(loader, value, "`%s` may be up to 365d", key);
     return 0;

@@ -23,20 +23,15 @@ int config_read_count(struct loader *loader, const json_t *node, const char *key
 int config_read_size(struct loader *loader, const json_t *node, const char *key, uint64_t least,
                      uint64_t most, uint64_t *bytes)
 {
-    const char *text = NULL;
-    struct diag problem;
-
-    int err = loader_read_text(loader, node, key, &text);
+    int err = loader_read_quantity(loader, node, key, QUANTITY_SIZE, bytes);
     if (err < 0)
         return err;
 
-    if (quantity_parse(QUANTITY_SIZE, slice_of(text), bytes, &problem) < 0)
-        return loader_fail(loader, node, "invalid `%s` %s: %s", key, QUOTE(text), problem.text);
     if (*bytes < least || *bytes > most)
-        return loader_fail(loader, node,
-                           "invalid `%s` %s; write a size from %s to %s, with its unit", key,
-                           QUOTE(text), quantity_format(QUANTITY_SIZE, least).text,
-                           quantity_format(QUANTITY_SIZE, most).text);
+        return loader_fail(
+            loader, node, "invalid `%s` %s; write a size from %s to %s, with its unit", key,
+            QUOTE(json_string_value(node)), quantity_format(QUANTITY_SIZE, least).text,
+            quantity_format(QUANTITY_SIZE, most).text);
     return 0;
 }
 

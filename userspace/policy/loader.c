@@ -196,6 +196,59 @@ int loader_read_word(struct loader *loader, const json_t *node, const char *key,
     return err;
 }
 
+int loader_read_quantity(struct loader *loader, const json_t *node, const char *key,
+                         enum quantity_kind kind, uint64_t *amount)
+{
+    const char *text = NULL;
+    struct diag problem;
+
+    int err = loader_read_text(loader, node, key, &text);
+    if (err < 0)
+        return err;
+
+    if (quantity_parse(kind, slice_of(text), amount, &problem) < 0)
+        return loader_fail(loader, node, "invalid `%s` %s: %s", key, QUOTE(text), problem.text);
+    return 0;
+}
+
+static int read_range(struct loader *loader, const json_t *item, const struct range_field *field,
+                      struct address_range *range)
+{
+    const char *text = NULL;
+
+    int err = loader_read_text(loader, item, field->key, &text);
+    if (err < 0)
+        return err;
+
+    if (!address_range_parse(slice_of(text), range))
+        return loader_fail(loader, item,
+                           "invalid address %s; write one like 10.20.0.5, or a range like "
+                           "10.20.0.0/16",
+                           QUOTE(text));
+    return field->check(loader, item, range);
+}
+
+int loader_read_ranges(struct loader *loader, const json_t *list, const struct range_field *field,
+                       const struct address_range **ranges, size_t *count)
+{
+    size_t size = list_size(list);
+
+    int err = loader_check_count(loader, list, "addresses", field->limit);
+    if (err < 0)
+        return err;
+
+    struct address_range *kept = policy_allocate(loader->policy, size, sizeof(*kept));
+    if (!kept)
+        return -ENOMEM;
+
+    for (size_t i = 0; err == 0 && i < size; i++)
+        err = read_range(loader, list_item(list, i), field, &kept[i]);
+
+    *ranges = kept;
+    *count = size;
+    return err;
+}
+
 int loader_check_name(struct loader *loader, const json_t *node, const char *name)
 {
     struct slice text = slice_of(name);

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "userspace/policy/document.h"
+#include "userspace/policy/quantity.h"
 #include "userspace/policy/quote.h"
 #include "userspace/policy/storage.h"
 #include "userspace/policy/words.h"
@@ -71,6 +72,22 @@ MUST_CHECK int loader_read_text(struct loader *loader, const json_t *node, const
 /* Gives the index of the value in `words`, or a negative errno. */
 MUST_CHECK int loader_read_word(struct loader *loader, const json_t *node, const char *key,
                                 const char *const *words, const char *const *later_words);
+
+/* A duration or a size. The caller checks its bounds. */
+MUST_CHECK int loader_read_quantity(struct loader *loader, const json_t *node, const char *key,
+                                    enum quantity_kind kind, uint64_t *amount);
+
+/* A key whose value is a list of addresses and ranges. */
+struct range_field {
+    const char *key;
+    size_t limit;
+    int (*check)(struct loader *loader, const json_t *item, const struct address_range *range);
+};
+
+/* The policy keeps the ranges. */
+MUST_CHECK int loader_read_ranges(struct loader *loader, const json_t *list,
+                                  const struct range_field *field,
+                                  const struct address_range **ranges, size_t *count);
 
 /* Letters, digits, '.', '_' and '-': what may stand in an event or a header without escaping. */
 MUST_CHECK int loader_check_name(struct loader *loader, const json_t *node, const char *name);

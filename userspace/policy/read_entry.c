@@ -210,48 +210,23 @@ static int read_direct(struct loader *loader, const json_t *value, void *target)
     return 0;
 }
 
-static int read_range(struct loader *loader, const json_t *item, struct address_range *range)
+static int check_range(struct loader *loader, const json_t *item, const struct address_range *range)
 {
-    const char *text = NULL;
-
-    int err = loader_read_text(loader, item, "addresses", &text);
-    if (err < 0)
-        return err;
-
-    if (!address_range_parse(slice_of(text), range))
-        return loader_fail(loader, item,
-                           "invalid address %s; write one like 10.20.0.5, or a range like "
-                           "10.20.0.0/16",
-                           QUOTE(text));
-
     const char *reserved = address_range_alias_overlap(range);
     if (reserved)
         return loader_fail(loader, item,
                            "%s overlaps %s, which is reserved for keyweir's gateway; list only the "
                            "internal ranges that this host needs",
-                           text, reserved);
+                           json_string_value(item), reserved);
     return 0;
 }
 
 int read_addresses(struct loader *loader, const json_t *value, void *target)
 {
-    struct entry_draft *draft = target;
-    size_t count = list_size(value);
+    static const struct range_field field = {"addresses", ENTRY_MAX_ADDRESSES, check_range};
+    struct egress_entry *entry = &((struct entry_draft *)target)->entry;
 
-    int err = loader_check_count(loader, value, "addresses", ENTRY_MAX_ADDRESSES);
-    if (err < 0)
-        return err;
-
-    struct address_range *ranges = policy_allocate(loader->policy, count, sizeof(*ranges));
-    if (!ranges)
-        return -ENOMEM;
-
-    for (size_t i = 0; err == 0 && i < count; i++)
-        err = read_range(loader, list_item(value, i), &ranges[i]);
-
-    draft->entry.addresses = ranges;
-    draft->entry.address_count = count;
-    return err;
+    return loader_read_ranges(loader, value, &field, &entry->addresses, &entry->address_count);
 }
 
 int lend_credential(struct loader *loader, const json_t *node, struct egress_entry *entry,

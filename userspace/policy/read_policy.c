@@ -234,15 +234,11 @@ static int read_ingress(struct loader *loader, const json_t *value, void *target
 static int read_timeout(struct loader *loader, const json_t *value, void *target)
 {
     uint64_t *timeout = &loader->policy->approval_timeout;
-    const char *text = NULL;
-    struct diag problem;
 
-    int err = loader_read_text(loader, value, "timeout", &text);
+    int err = loader_read_quantity(loader, value, "timeout", QUANTITY_DURATION, timeout);
     if (err < 0)
         return err;
 
-    if (quantity_parse(QUANTITY_DURATION, slice_of(text), timeout, &problem) < 0)
-        return loader_fail(loader, value, "invalid `timeout` %s: %s", QUOTE(text), problem.text);
     if (*timeout > MILLISECONDS_PER_DAY)
         return loader_fail(loader, value, "a request is held for at most 1d; shorten `timeout`");
     return 0;
