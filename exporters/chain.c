@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "exporters/json.h"
+#include "userspace/base/hex.h"
 
 #define OPENING ",\"log_chain\":{\"version\":"
 #define PREVIOUS "1,\"previous\":"
@@ -110,25 +111,11 @@ bool chain_hash_is_right(struct chainer *chainer, const struct chain_link *link,
     return digest(chainer, covered, &hash) && chain_hash_equal(&hash, &link->hash);
 }
 
-void chain_put_hex(struct buffer *out, const uint8_t *bytes, size_t size)
-{
-    static const char digits[] = "0123456789abcdef";
-    char *room = buffer_reserve(out, 2 * size);
-    if (!room)
-        return;
-
-    for (size_t i = 0; i < size; i++) {
-        room[2 * i] = digits[bytes[i] / 16];
-        room[2 * i + 1] = digits[bytes[i] % 16];
-    }
-    buffer_commit(out, 2 * size);
-}
-
 static void put_bytes(struct buffer *out, struct slice before, const uint8_t *bytes, size_t size)
 {
     buffer_append(out, before);
     buffer_append_byte(out, '"');
-    chain_put_hex(out, bytes, size);
+    hex_append(out, bytes, size);
     buffer_append_byte(out, '"');
 }
 

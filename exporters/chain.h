@@ -62,6 +62,3 @@ bool chain_hash_is_right(struct chainer *chainer, const struct chain_link *link,
 bool chain_signature_is_right(const struct chain_link *link);
 
 bool chain_hash_equal(const struct chain_hash *left, const struct chain_hash *right);
-
-/* Appends two lower-case digits for each byte. */
-void chain_put_hex(struct buffer *out, const uint8_t *bytes, size_t size);

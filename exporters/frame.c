@@ -8,7 +8,7 @@
 #include <xxh_x86dispatch.h>
 #endif
 
-#include "userspace/base/table.h"
+#include "userspace/base/checksum.h"
 
 static struct slice summed_part(struct slice whole)
 {
@@ -79,8 +79,7 @@ bool frame_is_intact(const struct frame *frame)
     uint64_t sum = 0;
 
     memcpy(&sum, frame->whole.data, sizeof(sum));
-    return sum == XXH3_64bits(summed.data, summed.size) ||
-           sum == table_hash_with((const uint64_t[]){0, 0}, summed.data, summed.size);
+    return sum == XXH3_64bits(summed.data, summed.size) || sum == checksum_of(summed);
 }
 
 /* An event cannot pass for a frame: a header has a NUL, and JSON has none. */

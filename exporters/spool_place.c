@@ -4,7 +4,7 @@
 #include <sys/param.h>
 
 #include "exporters/segment.h"
-#include "userspace/base/table.h"
+#include "userspace/base/checksum.h"
 
 /* With its header it is within one sector, which a disk writes wholly or not at all. */
 #define BODY_MAX_SIZE 256
@@ -16,7 +16,7 @@ struct slate {
 
 static uint64_t checksum(const struct slate *slate)
 {
-    return table_hash_with((const uint64_t[]){0, 0}, slate->body, slate->header.body_size);
+    return checksum_of((struct slice){slate->body, slate->header.body_size});
 }
 
 static int read_slate(int fd, void *body, size_t size)

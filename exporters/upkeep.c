@@ -4,8 +4,8 @@
 #include <sys/eventfd.h>
 #include <sys/stat.h>
 
+#include "userspace/base/checksum.h"
 #include "userspace/base/random.h"
-#include "userspace/base/table.h"
 
 static struct bookmark find_end(const struct spool *spool)
 {
@@ -72,7 +72,7 @@ static struct spool_marks take_stock(const struct upkeep *upkeep, uint64_t boot,
 int upkeep_open(struct upkeep *upkeep, struct spool *spool, struct slice boot_id, bool had_spool,
                 struct diag *diag)
 {
-    uint64_t boot = table_hash_with((const uint64_t[]){0, 0}, boot_id.data ?: "", boot_id.size);
+    uint64_t boot = checksum_of(boot_id);
 
     *upkeep = (struct upkeep){
         .spool = spool,

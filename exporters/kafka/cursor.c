@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "userspace/base/checksum.h"
 #include "userspace/base/file.h"
 
 #define CURSOR_MAX_SIZE \
@@ -12,7 +13,7 @@ static uint64_t checksum(struct slice whole)
 {
     struct slice rest = slice_skip(whole, offsetof(struct cursor_header, edition));
 
-    return table_hash_with((const uint64_t[]){0, 0}, rest.data, rest.size);
+    return checksum_of(rest);
 }
 
 /* Leaves `bytes` with no more than the header and its entries. */

@@ -6,6 +6,7 @@
 
 #include "exporters/kafka/outlook.h"
 #include "exporters/kafka/reports.h"
+#include "userspace/base/checksum.h"
 #include "userspace/base/clock.h"
 #include "userspace/base/text.h"
 #include "userspace/ipc/tally.h"
@@ -118,7 +119,7 @@ static void follow_cluster(struct shipper *shipper)
     if (!producer_find_cluster(shipper->producer, &text) || text.failed)
         return;
 
-    uint64_t target = table_hash_with((const uint64_t[]){0, 0}, text.data, text.size) | 1;
+    uint64_t target = checksum_of(buffer_slice(&text)) | 1;
     if (progress->target != 0 && progress->target != target) {
         say("the Kafka cluster or its topics have changed, so the whole spool is sent");
         if (shipper->knows_cluster)

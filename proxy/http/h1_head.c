@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "proxy/http/websocket.h"
+#include "userspace/base/hex.h"
 
 /* What the fields that describe the connection and the framing said. */
 struct controls {
@@ -320,15 +321,6 @@ const char *h1_parse_trailers(struct slice text, struct http_fields *out)
 
     http_trailers_clean(out);
     return problem;
-}
-
-static int hex_value(char byte)
-{
-    char lower = ascii_lower(byte);
-
-    if (lower >= '0' && lower <= '9')
-        return lower - '0';
-    return lower >= 'a' && lower <= 'f' ? lower - 'a' + 10 : -1;
 }
 
 bool h1_parse_chunk_size(struct slice line, uint64_t *size)

@@ -3,6 +3,8 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "userspace/base/hex.h"
+
 #define ESCAPE_SIZE 3
 
 static const char hex_digits[] = "0123456789ABCDEF";
@@ -37,20 +39,14 @@ bool query_next(struct slice *rest, const char *separators, struct query_paramet
     return true;
 }
 
-static int digit_value(char digit)
-{
-    return isdigit((unsigned char)digit) ? digit - '0' : ascii_lower(digit) - 'a' + 10;
-}
-
 char percent_take(struct slice *text, bool plus_is_space)
 {
     const char *start = text->data;
-    bool is_escape = start[0] == '%' && text->size >= ESCAPE_SIZE &&
-                     isxdigit((unsigned char)start[1]) && isxdigit((unsigned char)start[2]);
+    int escaped = start[0] == '%' ? hex_byte(slice_skip(*text, 1)) : -1;
 
-    *text = slice_skip(*text, is_escape ? ESCAPE_SIZE : 1);
-    if (is_escape)
-        return (char)(digit_value(start[1]) << 4 | digit_value(start[2]));
+    *text = slice_skip(*text, escaped >= 0 ? ESCAPE_SIZE : 1);
+    if (escaped >= 0)
+        return (char)escaped;
     if (plus_is_space && start[0] == '+')
         return ' ';
     return start[0];

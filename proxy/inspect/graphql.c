@@ -6,6 +6,7 @@
 #include "proxy/inspect/graphql_document.h"
 #include "proxy/inspect/inquiry.h"
 #include "proxy/inspect/json_span.h"
+#include "userspace/base/hex.h"
 #include "userspace/policy/loader.h"
 
 #define RESPONSE_TYPE "application/graphql-response+json"
@@ -45,15 +46,14 @@ static int judge_field(void *context, enum verb verb, struct slice field)
 
 static bool is_digest_of(struct slice hash, struct slice text)
 {
-    AUTO_BUFFER struct buffer hex = BUFFER(2 * SHA256_DIGEST_LENGTH);
     unsigned char digest[SHA256_DIGEST_LENGTH];
+    char hex[2 * sizeof(digest) + 1];
 
     if (!SHA256((const unsigned char *)text.data, text.size, digest))
         return false;
 
-    for (size_t i = 0; i < sizeof(digest); i++)
-        buffer_format(&hex, "%02x", digest[i]);
-    return !hex.failed && slice_equal(hash, buffer_slice(&hex));
+    hex_write(hex, digest, sizeof(digest));
+    return slice_equal(hash, slice_of(hex));
 }
 
 /* A server may run the document that a hash names, and never look at the one beside it. */

@@ -188,8 +188,3 @@ bool json_has_other_key(const json_t *object, const char *const *names)
     }
     return false;
 }
-
-struct slice json_string_slice(const json_t *string)
-{
-    return (struct slice){json_string_value(string), json_string_length(string)};
-}

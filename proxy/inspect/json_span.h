@@ -6,7 +6,7 @@
 
 #include <jansson.h>
 
-#include "userspace/base/slice.h"
+#include "userspace/base/json.h"
 
 #define JSON_STRICT_MAX_DEPTH 128
 #define JSON_STRICT_MAX_VALUES 100000
@@ -43,5 +43,3 @@ bool json_has_key_variant(const json_t *object, const char *const *names);
 
 /* Has it a key that is not exactly one of `names`? */
 bool json_has_other_key(const json_t *object, const char *const *names);
-
-struct slice json_string_slice(const json_t *string);

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "userspace/base/hex.h"
 #include "userspace/base/wipe.h"
 
 #define BASE64_BITS 6
@@ -80,14 +81,6 @@ bool needle_make_base64(struct needle *needle, struct slice secret, size_t ancho
 void needle_release(struct needle *needle)
 {
     wipe_free(MOVE(needle->text));
-}
-
-static int hex_value(char digit)
-{
-    static const char digits[] = "0123456789abcdef";
-    const char *found = digit ? strchr(digits, ascii_lower(digit)) : NULL;
-
-    return found ? (int)(found - digits) : -1;
 }
 
 /* Reads `lead` and two hexadecimal digits, or else the first byte as itself. */

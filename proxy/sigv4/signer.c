@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "userspace/base/hex.h"
 #include "userspace/base/wipe.h"
 
 #define KEY_PREFIX "AWS4"
@@ -13,13 +14,7 @@
 
 static void write_hex(const unsigned char *bytes, struct sigv4_hex *hex)
 {
-    static const char digits[] = "0123456789abcdef";
-
-    for (size_t i = 0; i < SHA256_DIGEST_LENGTH; i++) {
-        hex->text[2 * i] = digits[bytes[i] >> 4];
-        hex->text[2 * i + 1] = digits[bytes[i] & 0xf];
-    }
-    hex->text[SIGV4_HEX_SIZE] = '\0';
+    hex_write(hex->text, bytes, SHA256_DIGEST_LENGTH);
 }
 
 /* `out` may be the key's own bytes. */

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "userspace/agent/knob.h"
+#include "userspace/base/json.h"
 #include "userspace/base/text.h"
 
 #define SHORTFALL_LIMIT (4 * DIAG_SIZE)
@@ -106,9 +107,7 @@ json_t *coverage_render(const struct coverage *coverage)
 
 static struct slice text_at(const json_t *node, const char *key)
 {
-    const json_t *value = json_object_get(node, key);
-
-    return (struct slice){json_string_value(value), json_string_length(value)};
+    return json_string_slice(json_object_get(node, key));
 }
 
 static void add_part(struct buffer *line, const char *before, struct slice text)

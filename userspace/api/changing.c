@@ -1,5 +1,6 @@
 /* The handlers of the calls that change a sandbox. */
 #include "userspace/api/task.h"
+#include "userspace/base/json.h"
 
 #define HTTP_CREATED 201
 
@@ -22,7 +23,7 @@ static int take_policy(const struct api_task *task, struct buffer *written,
     const json_t *policy = json_object_get(task->body, "policy");
 
     *order = (struct policy_order){
-        .text = {json_string_value(policy), json_string_length(policy)},
+        .text = json_string_slice(policy),
         .waive = json_object_get(task->body, "waive"),
         .values = json_object_get(task->body, "secrets"),
         .files = json_object_get(task->body, "secret_files"),

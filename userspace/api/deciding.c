@@ -1,15 +1,11 @@
 /* The handlers of the calls on approvals, reviews and grants. */
 #include "userspace/api/task.h"
 #include "userspace/approvals/desk.h"
+#include "userspace/base/json.h"
 
 static struct desk *desk_of(const struct api_task *task)
 {
     return registry_desk(task->registry);
-}
-
-static const char *unless_empty(const char *text)
-{
-    return text[0] ? text : NULL;
 }
 
 static int reply(struct api_task *task, int err, json_t *value)

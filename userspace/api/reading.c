@@ -4,6 +4,7 @@
 #include "userspace/api/problem.h"
 #include "userspace/api/task.h"
 #include "userspace/api/teller.h"
+#include "userspace/base/json.h"
 #include "userspace/base/trust_store.h"
 
 #define PEM_TYPE "application/x-pem-file"
@@ -121,8 +122,8 @@ int api_events(struct api_task *task, struct diag *diag)
 
     AUTO_FD int ours = ends[0];
     AUTO_FD int exporters = ends[1];
-    int err = registry_subscribe(task->registry, task->reference[0] ? task->reference : NULL,
-                                 task->follow, exporters, diag);
+    int err = registry_subscribe(task->registry, unless_empty(task->reference), task->follow,
+                                 exporters, diag);
     if (err < 0)
         return err;
 

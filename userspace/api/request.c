@@ -5,6 +5,7 @@
 #include "userspace/api/console.h"
 #include "userspace/api/teller.h"
 #include "userspace/base/clock.h"
+#include "userspace/base/json.h"
 #include "userspace/ipc/tally.h"
 
 #define REPLY_MAX_SIZE (256 * 1024 * 1024)
@@ -40,9 +41,9 @@ static void record(const struct api_request *request, const char *problem)
 
     const struct api_call call = {
         .operation = request->route->operation,
-        .caller = request->caller.name[0] ? request->caller.name : NULL,
+        .caller = unless_empty(request->caller.name),
         .source = connection->peer.source.text,
-        .reference = request->task.reference[0] ? request->task.reference : NULL,
+        .reference = unless_empty(request->task.reference),
         .status = request->task.status,
         .problem = problem,
         .is_on_approval = request->route->scopes & SCOPE_BIT(SCOPE_APPROVE),

@@ -95,7 +95,7 @@ static int read_terms(const struct desk *desk, const json_t *terms, struct decis
     const json_t *count = json_object_get(terms, "count");
     const char *reason = json_get_text(terms, "reason");
 
-    decision->reason = reason[0] ? reason : NULL;
+    decision->reason = unless_empty(reason);
     if (strlen(reason) > APPROVAL_REASON_MAX_SIZE)
         return diag_fail(diag, -EINVAL, "`reason` may have up to %d bytes",
                          APPROVAL_REASON_MAX_SIZE);

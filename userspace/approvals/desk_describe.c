@@ -37,11 +37,6 @@ static json_t *read_drawer(struct desk *desk, enum drawer drawer, const struct a
     return json_loadb(buffer_string(&text), text.size, 0, NULL);
 }
 
-static const char *unless_empty(const char *text)
-{
-    return text[0] ? text : NULL;
-}
-
 static json_t *time_if_any(uint64_t milliseconds)
 {
     return milliseconds ? json_time(milliseconds) : NULL;

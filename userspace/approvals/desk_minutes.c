@@ -33,9 +33,9 @@ static json_t *gather_details(const struct desk *desk, const struct approval *ap
 
     return json_pack("{s:{s:s, s:s, s:s, s:s*, s:I, s:s*, s:s*}, s:o*, s:s}", "approval", "id",
                      approval->id, "kind", approval->is_review ? "review" : "approval", "state",
-                     approval_state_words[standing->state], "url", url.text[0] ? url.text : NULL,
+                     approval_state_words[standing->state], "url", unless_empty(url.text),
                      "expires", (json_int_t)standing->expires, "decided_by", standing->decided_by,
-                     "by_grant", standing->by_grant[0] ? standing->by_grant : NULL, "grant",
+                     "by_grant", unless_empty(standing->by_grant), "grant",
                      describe_grant(&standing->grant), "sandbox_uid", approval->docket->uid);
 }
 

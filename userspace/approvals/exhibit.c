@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "userspace/base/hex.h"
 #include "userspace/base/text.h"
 #include "userspace/ipc/minute.h"
 
@@ -64,10 +65,10 @@ static json_t *show_digest(const struct petition_facts *facts)
     AUTO_BUFFER struct buffer text = BUFFER(2 * sizeof(facts->body_digest));
     bool is_known = false;
 
-    for (size_t i = 0; i < sizeof(facts->body_digest); i++) {
-        buffer_format(&text, "%02x", facts->body_digest[i]);
+    for (size_t i = 0; i < sizeof(facts->body_digest); i++)
         is_known |= facts->body_digest[i] != 0;
-    }
+
+    hex_append(&text, facts->body_digest, sizeof(facts->body_digest));
     return is_known ? string_of(&text) : NULL;
 }
 

@@ -1,13 +1,12 @@
 #include "userspace/base/json.h"
 
-#include <ctype.h>
 #include <string.h>
 
 #include "userspace/base/clock.h"
+#include "userspace/base/hex.h"
 #include "userspace/base/text.h"
 
 #define TEXT_LIMIT (1024 * 1024)
-#define HEXADECIMAL 16
 
 static json_t *string_of(const struct buffer *text)
 {
@@ -50,10 +49,12 @@ ssize_t json_read_bytes(const json_t *string, void *out, size_t capacity)
             bytes[size] = (unsigned char)*next++;
             continue;
         }
-        if (!isxdigit((unsigned char)next[1]) || !isxdigit((unsigned char)next[2]))
+
+        int escaped = hex_byte((struct slice){next + 1, strnlen(next + 1, strlen("XX"))});
+        if (escaped < 0)
             return -1;
 
-        bytes[size] = (unsigned char)strtoul((char[]){next[1], next[2], '\0'}, NULL, HEXADECIMAL);
+        bytes[size] = (unsigned char)escaped;
         next += strlen("%XX");
     }
     return next ? (ssize_t)size : -1;

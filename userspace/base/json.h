@@ -22,6 +22,18 @@ json_t *json_time(uint64_t milliseconds);
 /* Takes the value, which may be NULL, and gives its compact text to free(); or NULL. */
 char *json_text_new(json_t *value);
 
+/* All of a string, NULs too. Any other value gives the empty slice. */
+static inline struct slice json_string_slice(const json_t *string)
+{
+    return (struct slice){json_string_value(string), json_string_length(string)};
+}
+
+/* For the "s?" and "s*" of json_pack(), and for whatever else takes NULL for none. */
+static inline const char *unless_empty(const char *text)
+{
+    return text[0] ? text : NULL;
+}
+
 /* Members of an object. One that is missing or of another type gives "", 0 or false. */
 static inline const char *json_get_text(const json_t *object, const char *key)
 {

@@ -1,5 +1,7 @@
 #include "userspace/base/member.h"
 
+#include "userspace/base/json.h"
+
 json_t *member_at(const json_t *object, const char *path)
 {
     json_t *found = (json_t *)object;
@@ -13,9 +15,7 @@ json_t *member_at(const json_t *object, const char *path)
 
 struct slice member_text(const json_t *object, const char *path)
 {
-    const json_t *value = member_at(object, path);
-
-    return (struct slice){json_string_value(value), json_string_length(value)};
+    return json_string_slice(member_at(object, path));
 }
 
 uint64_t member_count(const json_t *object, const char *path)

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "userspace/base/auto.h"
+#include "userspace/base/hex.h"
 
 #define NAME_MAX_SIZE 256
 #define WORD_LEAST_SIZE 3
@@ -109,14 +110,6 @@ static struct slice take_word(struct slice *rest)
     return word;
 }
 
-static int hex_value(char byte)
-{
-    static const char digits[] = "0123456789abcdef";
-    const char *digit = memchr(digits, ascii_lower(byte), sizeof(digits) - 1);
-
-    return digit ? (int)(digit - digits) : -1;
-}
-
 /* Decodes the %XX of a name in a URL. The end of a long name is the part that tells. */
 static struct slice decode_name(struct slice name, char decoded[NAME_MAX_SIZE])
 {
@@ -124,12 +117,10 @@ static struct slice decode_name(struct slice name, char decoded[NAME_MAX_SIZE])
 
     for (size_t at = name.size > NAME_MAX_SIZE ? name.size - NAME_MAX_SIZE : 0; at < name.size;
          at++) {
-        bool has_escape = name.data[at] == '%' && at + 2 < name.size;
-        int high = has_escape ? hex_value(name.data[at + 1]) : -1;
-        int low = has_escape ? hex_value(name.data[at + 2]) : -1;
+        int escaped = name.data[at] == '%' ? hex_byte(slice_skip(name, at + 1)) : -1;
 
-        if (high >= 0 && low >= 0) {
-            decoded[size++] = (char)(high << 4 | low);
+        if (escaped >= 0) {
+            decoded[size++] = (char)escaped;
             at += 2;
         } else {
             decoded[size++] = name.data[at];

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "userspace/base/file.h"
+#include "userspace/base/json.h"
 #include "userspace/client/order.h"
 #include "userspace/oci/furnish.h"
 #include "userspace/oci/network.h"
@@ -89,26 +90,21 @@ static int describe(const struct container *container, const json_t *config, jso
     json_auto_t *placeholders = gather(container->annotations, ANNOTATION_PLACEHOLDER);
     json_auto_t *own = json_pack("{s:s, s:s}", LABEL_ID, container->id, LABEL_PROCESS,
                                  process_mark(container->pid).text);
-    json_auto_t *facts =
-        json_pack("{s:s, s:s, s:s*, s:O, s:O*}", host_end[0] ? "interface" : "provide",
-                  host_end[0] ? host_end : inside.text, "runtime", runtime, "cgroup",
-                  cgroup[0] ? cgroup : NULL, "labels", labels, "placeholders",
-                  json_object_size(placeholders) ? placeholders : NULL);
+    json_auto_t *facts = json_pack(
+        "{s:s, s:s, s:s*, s:O, s:O*}", host_end[0] ? "interface" : "provide",
+        host_end[0] ? host_end : inside.text, "runtime", runtime, "cgroup", unless_empty(cgroup),
+        "labels", labels, "placeholders", json_object_size(placeholders) ? placeholders : NULL);
 
     if (!placeholders || json_object_update(labels, own) < 0 || json_object_update(body, facts) < 0)
         return diag_fail(diag, -EINVAL, "cannot describe the container to the agent");
     return 0;
 }
 
-static const char *text_of(const json_t *object, const char *key)
-{
-    return json_string_value(json_object_get(object, key)) ?: "";
-}
-
 static int detach(struct client *client, const json_t *sandbox, struct diag *diag)
 {
-    int err = client_call(client, "DELETE", client_sandbox_path(text_of(sandbox, "id"), "").text,
-                          NULL, NULL, diag);
+    int err =
+        client_call(client, "DELETE", client_sandbox_path(json_get_text(sandbox, "id"), "").text,
+                    NULL, NULL, diag);
 
     return err == -ENOENT ? 0 : err;
 }
@@ -130,9 +126,9 @@ static int clear_away(struct client *client, const struct container *container, 
         return err == -ENOENT ? 0 : err;
 
     const json_t *labels = json_object_get(sandbox, "labels");
-    const char *state = text_of(sandbox, "state");
-    const char *mark = text_of(labels, LABEL_PROCESS);
-    if (strcmp(text_of(labels, LABEL_ID), container->id) != 0 || !mark[0] ||
+    const char *state = json_get_text(sandbox, "state");
+    const char *mark = json_get_text(labels, LABEL_PROCESS);
+    if (strcmp(json_get_text(labels, LABEL_ID), container->id) != 0 || !mark[0] ||
         strcmp(state, "detached") == 0 || strcmp(state, "closed") == 0)
         return 0;
 
@@ -190,8 +186,9 @@ static int attach(const struct hook_options *options, struct client *client,
 
     /* Other runtimes serve the container's files from elsewhere than its first process's mounts. */
     err = container_confirm_guard(container, diag);
-    if (err == 0 && !options->skips_files && strcmp(text_of(body, "runtime"), "container") == 0)
-        err = furnish(client, container, config, text_of(sandbox, "id"), diag);
+    if (err == 0 && !options->skips_files &&
+        strcmp(json_get_text(body, "runtime"), "container") == 0)
+        err = furnish(client, container, config, json_get_text(sandbox, "id"), diag);
     if (err < 0 && detach(client, sandbox, &unused) < 0)
         diag_append(diag, "; the sandbox %s stays until its link has gone", container->name);
     return err;

@@ -4,6 +4,7 @@
 #include <openssl/sha.h>
 #include <string.h>
 
+#include "userspace/base/hex.h"
 #include "userspace/policy/credential_kind.h"
 #include "userspace/policy/http_rule.h"
 #include "userspace/policy/mirror.h"
@@ -223,8 +224,7 @@ int policy_seal(struct policy *policy)
         return -EFBIG;
 
     buffer_append(&hash, SLICE("sha256:"));
-    for (size_t i = 0; i < sizeof(digest); i++)
-        buffer_format(&hash, "%02x", digest[i]);
+    hex_append(&hash, digest, sizeof(digest));
 
     policy->json = policy_keep(policy, slice_of(text));
     policy->hash = policy_keep(policy, buffer_slice(&hash));

@@ -3,25 +3,12 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "userspace/base/hex.h"
+
 #define ESCAPE_SIZE 3
 #define WIDE_ESCAPE_SIZE 6
 
 static const char hex_digits[] = "0123456789ABCDEF";
-
-static int hex_value(char digit)
-{
-    const char *found = digit ? strchr(hex_digits, toupper((unsigned char)digit)) : NULL;
-
-    return found ? (int)(found - hex_digits) : -1;
-}
-
-/* The byte that two hex digits at the start of `text` stand for, or -1. */
-static int hex_byte(struct slice text)
-{
-    if (text.size < 2 || hex_value(text.data[0]) < 0 || hex_value(text.data[1]) < 0)
-        return -1;
-    return hex_value(text.data[0]) * 16 + hex_value(text.data[1]);
-}
 
 static size_t normalize(struct slice path, char *out)
 {

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "userspace/base/json.h"
 #include "userspace/policy/schema_parts.h"
 #include "userspace/policy/term.h"
 
@@ -65,11 +66,6 @@ static enum schema_fit fit_of_wrong_type(const json_t *value)
     return json_is_null(value) ? SCHEMA_MISMATCH : SCHEMA_UNSURE;
 }
 
-static struct slice text_of(const json_t *string)
-{
-    return (struct slice){json_string_value(string), json_string_length(string)};
-}
-
 static enum schema_fit check_type(const struct assertion *assertion, const json_t *value)
 {
     enum value_type type = operand_of(value).type;
@@ -101,8 +97,9 @@ static enum schema_fit check_enum(const struct assertion *assertion, const json_
         enum schema_fit fit = SCHEMA_MISMATCH;
 
         if (broad_type(member->type) == type)
-            fit = type == TYPE_STRING ? fit_if(slice_equal(slice_of(member->text), text_of(value)))
-                                      : compare_numbers(member->number, value);
+            fit = type == TYPE_STRING
+                      ? fit_if(slice_equal(slice_of(member->text), json_string_slice(value)))
+                      : compare_numbers(member->number, value);
         else if (member->type != TYPE_NULL || assertion->count == 1)
             fit = fit_of_wrong_type(value);
         best = MAX(best, fit);
@@ -112,7 +109,7 @@ static enum schema_fit check_enum(const struct assertion *assertion, const json_
 
 static long double measure(const json_t *value)
 {
-    struct slice text = text_of(value);
+    struct slice text = json_string_slice(value);
     size_t size = json_array_size(value) + json_object_size(value);
 
     for (size_t i = 0; i < text.size; i++)
@@ -320,7 +317,7 @@ static enum schema_fit check_assertion(struct check *check, const struct schema 
     case KEYWORD_BOUND:
         return check_bound(assertion, value);
     case KEYWORD_PATTERN:
-        return check_pattern(check, assertion, text_of(value));
+        return check_pattern(check, assertion, json_string_slice(value));
     case KEYWORD_REQUIRED:
     case KEYWORD_PROPERTIES:
         return check_members(check, assertion, value, at);

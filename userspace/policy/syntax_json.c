@@ -5,6 +5,7 @@
  */
 #include <string.h>
 
+#include "userspace/base/json.h"
 #include "userspace/policy/syntax.h"
 
 bool syntax_is_json(struct slice text)
@@ -70,7 +71,7 @@ static int add_string(struct document *document, struct slice token, struct plac
     if (!string)
         return -ENOMEM;
 
-    struct slice text = {json_string_value(string), json_string_length(string)};
+    struct slice text = json_string_slice(string);
     return document_add_scalar(document, text, true, place);
 }
 

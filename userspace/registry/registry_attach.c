@@ -5,6 +5,7 @@
 
 #include "userspace/agent/cgroup_tree.h"
 #include "userspace/base/clock.h"
+#include "userspace/base/hex.h"
 #include "userspace/base/text.h"
 #include "userspace/ipc/tally.h"
 #include "userspace/registry/assessment.h"
@@ -67,8 +68,7 @@ static int take_fingerprint(struct resident *resident, const struct attach_order
     if (!text || !EVP_Digest(text, strlen(text), digest, NULL, EVP_sha256(), NULL))
         return diag_error(diag, -ENOMEM, "cannot read the order");
 
-    for (size_t i = 0; i < sizeof(digest); i++)
-        snprintf(resident->fingerprint + 2 * i, sizeof("00"), "%02x", digest[i]);
+    hex_write(resident->fingerprint, digest, sizeof(digest));
     return 0;
 }
 

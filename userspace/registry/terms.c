@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "userspace/base/file.h"
+#include "userspace/base/json.h"
 #include "userspace/policy/words.h"
 
 #define MAX_WAIVERS 32
@@ -75,7 +76,7 @@ static int lend_value(struct loan *loan, const struct credential *credential, co
                       const struct loan *earlier, struct diag *diag)
 {
     if (json_is_string(given)) {
-        struct slice text = {json_string_value(given), json_string_length(given)};
+        struct slice text = json_string_slice(given);
 
         return loan_from_text(loan, credential, text, diag);
     }

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "userspace/base/hex.h"
 #include "userspace/base/json.h"
 #include "userspace/base/text.h"
 
@@ -134,7 +135,7 @@ static void put_signers(const struct signers *signers, struct buffer *out)
             continue;
 
         buffer_append(&sentence, SLICE("signed by "));
-        chain_put_hex(&sentence, signer->key.bytes, CHAIN_KEY_SIZE);
+        hex_append(&sentence, signer->key.bytes, CHAIN_KEY_SIZE);
         if (signer->file)
             buffer_format(&sentence, " (%s)", signer->file);
         end_line(out, &sentence);
@@ -242,7 +243,7 @@ static json_t *list_signers(const struct signers *signers)
     for (const struct signer *signer = signers->table; signer; signer = signer->hh.next) {
         AUTO_BUFFER struct buffer key = BUFFER(2 * CHAIN_KEY_SIZE);
 
-        chain_put_hex(&key, signer->key.bytes, CHAIN_KEY_SIZE);
+        hex_append(&key, signer->key.bytes, CHAIN_KEY_SIZE);
         if (signer->signatures > 0)
             json_array_append_new(list,
                                   json_pack("{s:s, s:o*, s:I}", "key", buffer_string(&key), "file",
