@@ -72,7 +72,8 @@ static void inspect(struct exchange *exchange)
         ruling_deny(ruling, REASON_QUOTA_EXCEEDED, "the proxy is out of memory");
 }
 
-void exchange_inspect(struct exchange *exchange)
+/* Completes a ruling that awaits its inspection, if enough of the body has been read. */
+static void exchange_inspect(struct exchange *exchange)
 {
     struct ruling *ruling = &exchange->ruling;
 

@@ -60,9 +60,6 @@ struct exchange {
     bool aborted;
 };
 
-/* Completes a ruling that awaits its inspection, if enough of the body has been read. */
-void exchange_inspect(struct exchange *exchange);
-
 /* Before the policy that it points into goes. */
 void exchange_forget_inspection(struct exchange *exchange);
 

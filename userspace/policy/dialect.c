@@ -22,12 +22,6 @@ const struct dialect_row dialects[DIALECT_COUNT] = {
 #undef X
 };
 
-const char *const dialect_keys[DIALECT_COUNT + 1] = {
-#define X(name, key, example, paths) key,
-    DIALECTS(X)
-#undef X
-};
-
 const struct verb_row verbs[VERB_COUNT] = {
     [VERB_TOOL] = {DIALECT_MCP, "tool", {&term_name}, .is_implied = true, .takes_arguments = true},
     [VERB_RESOURCE] = {DIALECT_MCP, "resource", {&term_uri}},

@@ -29,9 +29,6 @@ struct dialect_row {
 
 extern const struct dialect_row dialects[DIALECT_COUNT];
 
-/* The keys alone. They end with NULL. */
-extern const char *const dialect_keys[DIALECT_COUNT + 1];
-
 enum verb {
     VERB_TOOL,
     VERB_RESOURCE,
