@@ -46,8 +46,6 @@ static const int common_calls[] = {
 #ifdef __SANITIZE_ADDRESS__
 static const bool sanitized = true;
 
-const char *__asan_default_options(void);
-
 /* So that UBSan's traps are reported, in helpers too, which have no environment. */
 const char *__asan_default_options(void)
 {
