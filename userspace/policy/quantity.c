@@ -176,6 +176,9 @@ struct quantity_text quantity_format(enum quantity_kind kind, uint64_t amount)
     struct quantity_text out = {"0"};
     size_t size = 0;
 
+    if (kind == QUANTITY_DURATION && amount == 0)
+        return (struct quantity_text){"0s"};
+
     for (const struct unit *unit = notations[kind].units; amount > 0; unit++) {
         if (amount < unit->worth || (kind != QUANTITY_DURATION && amount % unit->worth != 0))
             continue;

@@ -100,3 +100,13 @@ Test(policy_limits, are_waived_alike_by_key_and_by_flag)
         diag.text,
         "--waive: \"dsk\" is not a key that can be waived; did you mean \"limits.disk\"?");
 }
+
+Test(policy_limits, a_duration_of_zero_is_written_so_that_it_can_be_read_again)
+{
+    struct quantity_text written = quantity_format(QUANTITY_DURATION, 0);
+    uint64_t amount = 1;
+    struct diag diag;
+
+    cr_expect_eq(quantity_parse(QUANTITY_DURATION, slice_of(written.text), &amount, &diag), 0);
+    cr_expect_eq(amount, 0);
+}
