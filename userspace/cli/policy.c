@@ -12,7 +12,7 @@ static const char usage[] =
     "Usage: keyweir policy check [--json] FILE\n"
     "       keyweir policy explain [--json] FILE METHOD URL\n"
     "       keyweir policy explain [--json] FILE --operation TEXT [--arguments JSON] URL\n"
-    "       keyweir policy explain [--json] FILE (tcp|udp)://HOST:PORT\n"
+    "       keyweir policy explain [--json] FILE (tcp|udp|tls)://HOST:PORT\n"
     "       keyweir policy presets [--json] [NAME]\n"
     "\n"
     "  check     validate a policy and list what it allows\n"
