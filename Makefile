@@ -32,6 +32,7 @@ VARIANT_FLAGS := -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=3 -fstack-protector-strong 
 	-fstack-clash-protection -ftrivial-auto-var-init=zero \
 	$(if $(filter x86_64,$(shell uname -m)),-fcf-protection,-mbranch-protection=standard)
 endif
+CHOSEN_FLAGS = $(CPPFLAGS) $(CFLAGS) $(VARIANT_FLAGS)
 LINK = $(CC) $(CFLAGS) $(VARIANT_FLAGS) -pie -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed $(LDFLAGS)
 LDLIBS = $(shell pkg-config --libs $(LIBRARIES)) -pthread
 
@@ -46,7 +47,7 @@ UNIT_OBJECTS := $(UNIT_SOURCES:%.c=$(OUT)/objects/%.o)
 BENCH_OBJECTS := $(patsubst %.c,$(OUT)/objects/%.o,$(wildcard tests/bench/*.c) tests/unit/exporters/pump.c)
 MAIN := $(OUT)/objects/userspace/cli/main.o
 
-.PHONY: all help sanitize test test-unit test-e2e test-interop demo pictures bench lint lint-only format clean
+.PHONY: all always help sanitize test test-unit test-e2e test-interop demo pictures bench lint lint-only format clean
 
 all: ## Build build/keyweir
 	@tests/tools/packages check build
@@ -61,7 +62,7 @@ test: ## Install what is missing, then run the unit and end-to-end tests (root)
 	@$(MAKE) test-e2e
 
 test-unit: sanitize ## Run the unit tests; ONLY='suite/*' picks some
-	build/sanitize/unit --timeout 60 $(if $(ONLY),--filter '$(ONLY)')
+	build/sanitize/unit --timeout 60 --jobs $(if $(filter 0,$(WORKERS)),1,$(WORKERS)) $(if $(ONLY),--filter '$(ONLY)')
 
 test-e2e: all sanitize ## Run the end-to-end tests; ONLY=word picks some (root)
 	$(PYTEST) -n $(WORKERS) tests/e2e $(if $(ONLY),-k '$(ONLY)')
@@ -121,10 +122,15 @@ $(OUT)/libkeyweir.a: $(filter-out $(MAIN),$(OBJECTS))
 	@rm -f $@
 	@$(AR) qcsT $@ $^
 
-$(OUT)/objects/%.o: %.c
+# It changes when the flags do, so that objects of two kinds are never linked together.
+$(OUT)/flags: always
+	@mkdir -p $(@D)
+	@echo '$(CHOSEN_FLAGS)' | cmp -s - $@ || echo '$(CHOSEN_FLAGS)' >$@
+
+$(OUT)/objects/%.o: %.c $(OUT)/flags
 	@echo "  CC    $<"
 	@mkdir -p $(@D)
-	@$(CC) $(LANGUAGE) $(CPPFLAGS) $(WARNINGS) $(CFLAGS) $(VARIANT_FLAGS) -fPIE -MMD -MP -c -o $@ $<
+	@$(CC) $(LANGUAGE) $(WARNINGS) $(CHOSEN_FLAGS) -fPIE -MMD -MP -c -o $@ $<
 
 # The kernel programs travel inside the binary.
 $(OUT)/objects/userspace/agent/programs.o: build/keyweir.bpf.o build/standalone.bpf.o
