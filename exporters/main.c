@@ -17,11 +17,16 @@
 
 #define TICK_MILLISECONDS 1000
 
+/* For so long after a call another is likely, and would wait behind a block that is being packed.
+ */
+#define BURST_GAP (10 * NANOSECONDS_PER_MILLISECOND)
+
 struct service {
     struct exporter *exporter;
     struct intake *intake;
     int desk; /* its channel, or -1 */
     uint64_t next_tick;
+    uint64_t last_call;
     bool is_ticking;
     struct message_storage storage;
 };
@@ -223,6 +228,7 @@ static int answer_call(struct service *service)
         return err == -EAGAIN ? 0 : err;
 
     int result = carry_out(service, &call, &summary, &diag);
+    service->last_call = clock_now();
 
     /* What is answered is stored. A `run` is reading now, for it waits for the reply. */
     if (exporter->archive)
@@ -262,7 +268,7 @@ static int serve_once(struct service *service)
 
     if (!is_busy || archive)
         is_busy |= exporter_flush(exporter);
-    if (!is_busy && archive)
+    if (!is_busy && archive && clock_now() - service->last_call > BURST_GAP)
         is_busy = archive_idle(archive);
 
     int err = event_queue_send(&exporter->outlet.notices, HELPER_CONTROL_FD, MSG_DONTWAIT);
