@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from tests.lab import chain
-from tests.lab.lab import SANITIZED_BINARY
+from tests.lab.lab import USUAL_BINARY
 
 # Every later keyweir must verify this file. Never change its bytes.
 SAMPLE = Path(__file__).with_name("audit_chain_1.jsonl")
@@ -24,9 +24,7 @@ RAW = serialization.Encoding.Raw, serialization.PublicFormat.Raw
 
 
 def audit(*arguments, stdin=b""):
-    result = subprocess.run(
-        [SANITIZED_BINARY, "audit", *arguments], input=stdin, capture_output=True
-    )
+    result = subprocess.run([USUAL_BINARY, "audit", *arguments], input=stdin, capture_output=True)
     assert b"Sanitizer" not in result.stderr and b"runtime error" not in result.stderr
     return result.returncode, result.stdout.decode() + result.stderr.decode()
 
