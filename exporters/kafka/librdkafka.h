@@ -26,6 +26,7 @@
     X(queue_destroy) \
     X(produce) \
     X(poll) \
+    X(flush) \
     X(last_error) \
     X(opaque) \
     X(err2str)

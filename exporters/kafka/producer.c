@@ -9,6 +9,8 @@
 /* 2.6.1. Those before it send their nonce twice, which Kafka 4 takes for a wrong password. */
 #define FIRST_WITH_SOUND_SCRAM 0x02060100
 
+#define LAST_REPORTS_PATIENCE_MS 500
+
 DEFINE_AUTO(producer, struct producer *, producer_free)
 
 static void on_report(rd_kafka_t *client, const rd_kafka_message_t *message, void *context)
@@ -23,6 +25,7 @@ static void on_error(rd_kafka_t *client, int error, const char *reason, void *co
     struct producer *producer = context;
     struct diag told;
 
+    producer->is_dying |= error == RD_KAFKA_RESP_ERR__FATAL;
     diag_set(&told, "%s", reason);
     destination_scrub(producer->destination, told.text);
     if (error == RD_KAFKA_RESP_ERR__AUTHENTICATION && strstr(reason, "SCRAM") &&
@@ -155,6 +158,11 @@ void producer_serve(struct producer *producer)
 {
     while (rdkafka.poll(producer->client, 0) > 0)
         continue;
+
+    /* A fatal error can overtake the report that says which event was refused, and why. */
+    if (producer->is_dying)
+        rdkafka.flush(producer->client, LAST_REPORTS_PATIENCE_MS);
+    producer->is_dying = false;
 }
 
 bool producer_find_cluster(struct producer *producer, struct buffer *id)

@@ -17,6 +17,7 @@ struct producer {
     struct tuning tuning;
     rd_kafka_t *client;
     rd_kafka_topic_t *topics[TOPIC_COUNT];
+    bool is_dying; /* it sends nothing more, and may have reports to come */
 };
 
 /* Its batches are no larger than `batch_limit`. The destination must outlast it. */

@@ -122,18 +122,13 @@ def test_events_outlast_an_outage_crashes_and_a_fatal_error(lab, api, secret):
     wait_caught_up(agent)
     wait_for_state(agent, "ok")
 
-    # On a slow machine the short timeout would drop a producer before it has heard of a refusal.
-    agent.reload(config | {"kafka": kafka.config()})
-    agent.wait_event("agent.reload")
-    wait_caught_up(agent)
-
     for error in KafkaError.OUT_OF_ORDER_SEQUENCE_NUMBER, KafkaError.TOPIC_AUTHORIZATION_FAILED:
         producers = metrics.scrape()("kafka_producer_restarts_total")
         kafka.fail_next_produce(error)
         look_up(guest)
         wait_caught_up(agent)
         assert metrics.scrape()("kafka_producer_restarts_total") > producers
-    assert metrics.scrape()("kafka_delivery_failures_total") > 0
+    assert metrics.scrape()("kafka_delivery_failures_total") >= 2
     wait_until(lambda: metrics.scrape()("kafka_lag_events") == 0, "no lag")
 
     for each in guest, other:
