@@ -1,7 +1,7 @@
 #include "userspace/ipc/audit_event.h"
 
+#include "userspace/base/tier.h"
 #include "userspace/ipc/calls.h"
-#include "userspace/policy/rule.h"
 
 #define FACTS_PART EVENT_TEXT_COUNT
 _Static_assert(FACTS_PART < MESSAGE_MAX_PARTS, "an event fits a message");

@@ -2,16 +2,8 @@
 #pragma once
 
 #include "userspace/base/buffer.h"
+#include "userspace/base/tier.h"
 #include "userspace/policy/rate.h"
-
-/* From the mildest to the strictest. */
-enum tier {
-    TIER_ALLOW,
-    TIER_REVIEW,  /* it goes now, and a person checks it later */
-    TIER_APPROVE, /* it is held until a person decides */
-    TIER_DENY,
-    TIER_COUNT,
-};
 
 /* As a policy and events spell them. It ends with NULL. */
 extern const char *const tier_words[TIER_COUNT + 1];
