@@ -25,7 +25,7 @@ static struct slice decode(struct slice value, struct buffer *out)
                                       (int)coded.size)
                     : -1;
     size -= slice_ends_with(coded, SLICE("=")) + slice_ends_with(coded, SLICE("=="));
-    return size < 0 ? value : (struct slice){room, (size_t)size};
+    return !room || size < 0 ? value : (struct slice){room, (size_t)size};
 }
 
 struct mirrored {

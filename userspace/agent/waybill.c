@@ -74,7 +74,7 @@ static int add_text(struct waybill *waybill, const struct kafka_property *proper
     while (slice_ends_with(text, SLICE("\n")) || slice_ends_with(text, SLICE("\r")))
         text.size--;
 
-    if (text.size == 0 || memchr(text.data, '\0', text.size))
+    if (!text.data || text.size == 0 || memchr(text.data, '\0', text.size))
         return diag_fail(diag, -EINVAL, "%s is %s", property->text,
                          text.size == 0 ? "empty" : "not plain text; save it as UTF-8");
     return add(waybill, property->is_secret ? PROPERTY_SECRET : PROPERTY_PLAIN, property->name,

@@ -91,7 +91,7 @@ static struct slice default_port(struct slice opening)
 /* Takes the part after the last separator off `text`, with that; false if there is none. */
 static bool cut_last(struct slice *text, char separator, struct slice *last)
 {
-    const char *found = memrchr(text->data, separator, text->size);
+    const char *found = text->data ? memrchr(text->data, separator, text->size) : NULL;
     if (!found)
         return false;
 
@@ -130,7 +130,7 @@ static void read_authority(struct slice opening, struct slice rest, struct buffe
     struct slice usual_port = default_port(opening);
     struct slice authority = slice_head(rest, 0);
 
-    if (usual_port.size == 0 && !slice_ends_with(opening, SLICE("://")))
+    if (!rest.data || (usual_port.size == 0 && !slice_ends_with(opening, SLICE("://"))))
         return;
 
     while (authority.size < rest.size && !strchr("/?#", rest.data[authority.size]))
