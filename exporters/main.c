@@ -5,6 +5,7 @@
 #include <seccomp.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/socket.h>
 
 #include "exporters/file_sink.h"
@@ -19,7 +20,7 @@
 
 /* For so long after a call another is likely, and would wait behind a block that is being packed.
  */
-#define BURST_GAP (10 * NANOSECONDS_PER_MILLISECOND)
+#define BURST_GAP_MILLISECONDS 10
 
 struct service {
     struct exporter *exporter;
@@ -264,11 +265,15 @@ static int serve_once(struct service *service)
     struct pollfd fds[2 + ARCHIVE_MAX_FDS + INTAKE_MAX_FDS];
     bool is_busy = exporter_is_ready(exporter) && intake_step(service->intake);
     int timeout = tick_if_due(service);
+    bool is_in_burst =
+        clock_now() - service->last_call < BURST_GAP_MILLISECONDS * NANOSECONDS_PER_MILLISECOND;
     size_t count = 0;
 
     if (!is_busy || archive)
         is_busy |= exporter_flush(exporter);
-    if (!is_busy && archive && clock_now() - service->last_call > BURST_GAP)
+    if (archive && is_in_burst)
+        timeout = MIN(timeout, BURST_GAP_MILLISECONDS);
+    else if (archive && !is_busy)
         is_busy = archive_idle(archive);
 
     int err = event_queue_send(&exporter->outlet.notices, HELPER_CONTROL_FD, MSG_DONTWAIT);
