@@ -327,6 +327,9 @@ static bool has_lost_signing_key(const struct exchange *exchange)
     return !mark_value(exchange, &mark) || !identity_mark_equal(&mark, &exchange->signing_key);
 }
 
+/* A source may make a new certificate for each term, and each needs a handshake of its own. */
+#define MAX_REDIALS 2
+
 /* The dial goes on meanwhile: one that always outlasts a term would otherwise never be used. */
 static void renew_loan(struct exchange *exchange)
 {
@@ -354,7 +357,10 @@ static void renew_loan(struct exchange *exchange)
     if (!must_wait && !exchange->origin &&
         !reach_has_identity(exchange->reach, &ruling->loan.identity)) {
         reach_free(MOVE(exchange->reach));
-        find_origin(exchange, REUSE_ONLY_HTTP2);
+        if (exchange->redials++ < MAX_REDIALS)
+            find_origin(exchange, REUSE_ONLY_HTTP2);
+        else
+            fail_to_reach(exchange, "its client certificate keeps changing before it connects");
     }
 }
 

@@ -38,6 +38,7 @@ struct exchange {
     struct http_stream *client;
     struct reach *reach;
     struct retry retry;
+    unsigned redials; /* for a client certificate that changed */
     bool only_http1;
     struct http_stream *origin; /* or the proxy's own answer */
     bool origin_is_real;

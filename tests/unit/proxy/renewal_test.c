@@ -1,6 +1,8 @@
 /* Requests that outlast the term of their credential's value, with the test as the keeper. */
+#include <openssl/pem.h>
 #include <poll.h>
 
+#include "tests/unit/proxy/certificates.h"
 #include "tests/unit/proxy/clerk.h"
 #include "userspace/base/clock.h"
 
@@ -146,6 +148,39 @@ Test(renewal, does_not_ask_a_person_twice)
     answer("new", LONG_TERM_MS);
     end_expect(origin, REQUEST("/pay", "new"));
     clerk_assert_nothing_asked();
+}
+
+/* Good until the next call. */
+static const char *mint_certificate(void)
+{
+    static char text[4096];
+    struct test_ca made = test_ca_make("client");
+    const unsigned char *der = (const unsigned char *)made.key.data;
+    EVP_PKEY *key = d2i_AutoPrivateKey(NULL, &der, (long)made.key.size);
+    FILE *out = fmemopen(text, sizeof(text), "w");
+
+    cr_assert(PEM_write_X509(out, made.certificate) &&
+              PEM_write_PrivateKey(out, key, NULL, NULL, 0, NULL, NULL));
+    fclose(out);
+    EVP_PKEY_free(key);
+    test_ca_release(&made);
+    return text;
+}
+
+Test(renewal, gives_up_on_a_certificate_that_changes_during_every_dial)
+{
+    stage_update_kept(1, EGRESS, TOKEN ", kind: client_certificate");
+    end_send(client, HEAD_OF("GET", SECURE_HOST, "/") "\r\n");
+    for (int dial = 0; dial < 3; dial++) {
+        lend_until_dialled(mint_certificate());
+        outlast_term();
+        end_close(origin);
+    }
+
+    await_want();
+    answer(mint_certificate(), LONG_TERM_MS);
+    end_expect_refusal(client, REASON_ORIGIN_UNREACHABLE);
+    stage_assert_nothing_dialled();
 }
 
 /* Leaves a request that crossed a close waiting for a value. */
