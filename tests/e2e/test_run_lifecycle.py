@@ -13,6 +13,9 @@ from tests.lab import Caller, wait_until
 REFUSED = 125
 LINGER = "prlimit --pid 1 --nofile=0:0 2>&-; setsid sleep 1000 & trap '' TERM; echo up; read line"
 
+# Without their states, which the kernel settles up to a second after a link comes up.
+LIST_LINKS = "ip -o link | cut -d: -f1,2"
+
 
 def is_alive(pid):
     try:
@@ -86,7 +89,7 @@ def test_each_distinct_denial_gets_one_line_with_the_cure(lab):
 
 
 def test_nothing_outlives_the_command(lab):
-    links = lab.node.shell("ip -o link")
+    links = lab.node.shell(LIST_LINKS)
     running, processes, cgroup = start_lingering(lab)
     assert cgroup.is_dir()
     running.wait("\n").ok()
@@ -94,7 +97,7 @@ def test_nothing_outlives_the_command(lab):
     assert not [pid for pid in processes if is_alive(pid)]
     assert not cgroup.exists()
     assert not list((lab.state / "runs").iterdir())
-    assert lab.node.shell("ip -o link") == links
+    assert lab.node.shell(LIST_LINKS) == links
 
 
 def test_after_a_kill_the_processes_end_and_the_next_start_clears_up(lab):
